@@ -1,0 +1,115 @@
+//! Turns a URL into an endpoint that can be compared but gives no secret away.
+
+use hmac::{Hmac, KeyInit, Mac};
+use sentinel_core::{
+    endpoint::{CREDENTIAL, DIGEST_PREFIX, Endpoint},
+    text::identifier_words,
+};
+use sha2::Sha256;
+use url::{Position, Url};
+
+/// A name with a word that ends in one of these marks a credential: `apikey` as much as `api_key`.
+const CREDENTIAL_WORDS: [&str; 16] = [
+    "key",
+    "keys",
+    "token",
+    "tokens",
+    "secret",
+    "password",
+    "passwd",
+    "passphrase",
+    "credential",
+    "credentials",
+    "auth",
+    "authorization",
+    "bearer",
+    "cookie",
+    "signature",
+    "jwt",
+];
+/// These do only as whole words.
+const CREDENTIAL_ABBREVIATIONS: [&str; 4] = ["pat", "pwd", "pass", "sig"];
+/// After a credential word these say where a credential goes or comes from, which is worth comparing.
+const LOCATION_WORDS: [&str; 10] =
+    ["url", "uri", "endpoint", "host", "server", "file", "path", "dir", "command", "helper"];
+
+#[derive(Debug, thiserror::Error)]
+pub enum RedactError {
+    /// The URL itself is left out, because it may hold a secret.
+    #[error("not a URL such as https://example.com/mcp: {0}")]
+    Url(#[from] url::ParseError),
+    #[error("not a URL such as https://example.com/mcp: it has no scheme and host")]
+    NoOrigin,
+    #[error("{0:?} is not a transport; use stdio, http, sse or ws")]
+    Transport(String),
+}
+
+/// Keyed, so that a stored digest of a short value cannot be reversed by guessing.
+#[derive(Clone)]
+pub struct Redactor(Hmac<Sha256>);
+
+impl Redactor {
+    pub fn new(key: &[u8; 64]) -> Self {
+        Self(Hmac::new(key.into()))
+    }
+
+    pub fn url(&self, text: &str) -> Result<Endpoint, RedactError> {
+        let url = Url::parse(text)?;
+        if url.cannot_be_a_base() {
+            return Err(RedactError::NoOrigin);
+        }
+        let origin = format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPort]);
+        let mut endpoint = Endpoint { origin: Some(origin), ..Endpoint::default() };
+        self.add(&mut endpoint, "path", url.path());
+        if !url.username().is_empty() || url.password().is_some() {
+            endpoint.parts.insert("user".to_owned(), CREDENTIAL.to_owned());
+        }
+        for pair in url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty()) {
+            match url::form_urlencoded::parse(pair.as_bytes()).next() {
+                Some((name, value)) if !value.is_empty() => {
+                    self.add_named(&mut endpoint, "query", &name, &value)
+                }
+                // Without a value this may be a bare token rather than a name.
+                _ => self.add(&mut endpoint, "query", pair),
+            }
+        }
+        Ok(endpoint)
+    }
+
+    fn add_named(&self, endpoint: &mut Endpoint, kind: &str, name: &str, value: &str) {
+        let part = format!("{kind} {name}");
+        if marks_credential(name) {
+            endpoint.parts.insert(part, CREDENTIAL.to_owned());
+        } else {
+            self.add(endpoint, &part, value);
+        }
+    }
+
+    /// A part that occurs again is digested together with its earlier values.
+    fn add(&self, endpoint: &mut Endpoint, part: &str, value: &str) {
+        let digest = endpoint.parts.entry(part.to_owned()).or_default();
+        let mac = self.0.clone().chain_update(format!("{part}\0{digest}\0{value}"));
+        *digest = format!("{DIGEST_PREFIX}{:.32}", hex::encode(mac.finalize().into_bytes()));
+    }
+}
+
+pub fn marks_credential(name: &str) -> bool {
+    let words = identifier_words(name);
+    let is_credential = |word: &String| {
+        CREDENTIAL_WORDS.iter().any(|ending| word.ends_with(ending))
+            || CREDENTIAL_ABBREVIATIONS.contains(&word.as_str())
+    };
+    words.iter().any(is_credential)
+        && !words.last().is_some_and(|last| LOCATION_WORDS.contains(&last.as_str()))
+}
+
+/// One spelling for each transport, since clients have several.
+pub fn transport(text: &str) -> Result<&'static str, RedactError> {
+    match identifier_words(text).concat().as_str() {
+        "stdio" | "local" => Ok("stdio"),
+        "http" | "https" | "streamablehttp" | "remote" => Ok("http"),
+        "sse" | "httpsse" => Ok("sse"),
+        "ws" | "wss" | "websocket" => Ok("ws"),
+        _ => Err(RedactError::Transport(text.to_owned())),
+    }
+}

@@ -1,0 +1,59 @@
+//! Every decision about trust. Seen is not trusted: after first sight a [`Baseline`] moves only through
+//! [`Baseline::accept`] or an announcement.
+//!
+//! The caller loads a baseline, passes it to [`judge`] with a [`Report`], and stores the changed baseline
+//! together with the [`Judgement`].
+
+mod alert;
+mod baseline;
+mod evidence;
+mod first_sight;
+mod judge;
+mod notices;
+mod pin;
+mod releases;
+mod tuning;
+
+use jiff::Timestamp;
+
+pub use alert::{Alert, AlertKey, AlertKind};
+pub use baseline::{Baseline, Ledger};
+pub use evidence::compare;
+pub use judge::{Context, Decision, Ground, Judgement, judge};
+pub use pin::Pin;
+pub use tuning::{Override, Suppression, Tuning};
+
+use crate::{Fingerprint, Manifest, endpoint::Endpoint};
+
+/// What an item is at one time: a definition, or `None` when the server does not list it.
+pub type State = Option<Fingerprint>;
+
+/// One observation of one server.
+#[derive(Debug, Clone, Default)]
+pub struct Report {
+    /// Lets a reporter deliver again without being counted twice.
+    pub id: Option<String>,
+    /// Ties together the reports of one connection. Without it the report is a session of its own.
+    pub session: Option<String>,
+    /// `None` means now.
+    pub observed_at: Option<Timestamp>,
+    pub manifest: Manifest,
+    pub endpoint: Option<Endpoint>,
+    /// The client logged in afresh at this endpoint.
+    pub reauthenticated: bool,
+    /// The session had listed these kinds before.
+    pub mid_session: bool,
+}
+
+impl Report {
+    /// When it was observed. A reporter's clock cannot put that in the future.
+    pub fn time(&self, now: Timestamp) -> Timestamp {
+        self.observed_at.map_or(now, |observed| observed.min(now))
+    }
+}
+
+impl From<Manifest> for Report {
+    fn from(manifest: Manifest) -> Self {
+        Self { manifest, ..Self::default() }
+    }
+}

@@ -1,0 +1,142 @@
+//! What is trusted for one item, what was trusted before, and which other variants have been seen.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{State, releases::Sightings};
+use crate::{Fingerprint, Signal};
+
+/// How many past decisions a pin keeps for judging reports that arrive late.
+const MAX_EARLIER: usize = 32;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Pin {
+    pub(super) trust: Trust,
+    /// Oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    earlier: Vec<Trust>,
+    /// What the server showed last.
+    pub(super) served: State,
+    /// The hints that it spelled out then, defaults included, which the fingerprint does not tell.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) declared_hints: Vec<String>,
+    /// One for each alert, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) variants: Vec<Variant>,
+    pub(super) sightings: Sightings,
+}
+
+/// One decision about an item.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Trust {
+    /// Goes up whenever trusted definitions are replaced.
+    pub generation: u32,
+    pub since: Timestamp,
+    pub states: Vec<State>,
+    /// A first-sight definition that its content keeps from being trusted. Changes are still shown against it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub withheld: Option<Fingerprint>,
+    /// The server's version when this was accepted or last seen unchanged.
+    pub version: Option<String>,
+}
+
+impl Trust {
+    /// The definitions that a change is shown against.
+    pub fn references(&self) -> impl Iterator<Item = Fingerprint> {
+        self.states.iter().flatten().copied().chain(self.withheld)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Variant {
+    pub generation: u32,
+    pub observed: State,
+    pub signals: Vec<Signal>,
+    pub open: bool,
+}
+
+impl Default for Pin {
+    /// An item that nobody has seen is trusted to be absent.
+    fn default() -> Self {
+        let trust = Trust {
+            generation: 0,
+            since: Timestamp::UNIX_EPOCH,
+            states: vec![None],
+            withheld: None,
+            version: None,
+        };
+        Self {
+            trust,
+            earlier: Vec::new(),
+            served: None,
+            declared_hints: Vec::new(),
+            variants: Vec::new(),
+            sightings: Sightings::default(),
+        }
+    }
+}
+
+impl Pin {
+    pub fn served(&self) -> State {
+        self.served
+    }
+
+    pub fn trusts(&self, state: State) -> bool {
+        self.trust.states.contains(&state)
+    }
+
+    /// The definition that changes are shown against, if the item has one.
+    pub fn pinned(&self) -> Option<Fingerprint> {
+        self.trust.references().last()
+    }
+
+    /// Whether the last thing shown was a definition that is not trusted.
+    pub fn serves_untrusted(&self) -> bool {
+        self.served.is_some() && !self.trusts(self.served)
+    }
+
+    /// The decision in force at `observed`, and whether a later one has replaced it. A decision that lies in
+    /// the future means that the clock was turned back, and must not make fresh reports look late.
+    pub(super) fn trust_at(&self, observed: Timestamp, now: Timestamp) -> (&Trust, bool) {
+        let is_late = observed < self.trust.since && self.trust.since <= now;
+        let then = self.earlier.iter().rev().find(|trust| trust.since <= observed).or(self.earlier.first());
+        then.filter(|_| is_late).map_or((&self.trust, false), |trust| (trust, true))
+    }
+
+    pub(super) fn variant(&self, generation: u32, observed: State) -> Option<&Variant> {
+        self.variants.iter().find(|variant| (variant.generation, variant.observed) == (generation, observed))
+    }
+
+    pub(super) fn decide(&mut self, state: State, version: Option<String>, keep: bool, at: Timestamp) {
+        let mut trust = Trust { since: at, version, withheld: None, ..self.trust.clone() };
+        // Replacing the definition of an optional item leaves it optional.
+        let optional = self.trusts(None) && self.trust.references().next().is_some();
+        trust.states.retain(|old| *old != state && (keep || old.is_none() && optional));
+        trust.states.push(state);
+        if self.trust.states.iter().any(|old| !trust.states.contains(old))
+            || self.trust.withheld.is_some_and(|old| Some(old) != state)
+        {
+            trust.generation += 1;
+        }
+        self.earlier.push(std::mem::replace(&mut self.trust, trust));
+        if self.earlier.len() > MAX_EARLIER {
+            self.earlier.remove(0);
+        }
+        let oldest = self.earlier.first().map_or(0, |trust| trust.generation);
+        self.variants.retain(|variant| variant.open || variant.generation >= oldest);
+    }
+
+    /// Closes the open variants that `closes` picks, given each one's place in line.
+    pub(super) fn close(&mut self, closes: impl Fn(usize, &Variant) -> bool) -> Vec<(u32, State)> {
+        let picked = self
+            .variants
+            .iter_mut()
+            .enumerate()
+            .filter(|(place, variant)| variant.open && closes(*place, variant));
+        let close = |(_, variant): (usize, &mut Variant)| {
+            variant.open = false;
+            (variant.generation, variant.observed)
+        };
+        picked.map(close).collect()
+    }
+}
