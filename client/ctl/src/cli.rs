@@ -1,0 +1,87 @@
+//! The commands and their help. Each command's own options are beside its code.
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+
+use crate::{commands::*, output::Format};
+
+/// Pins the definitions of MCP servers and shows, with evidence, when they change or hide orders.
+#[derive(Parser)]
+#[command(
+    name = "sentinelctl",
+    version,
+    after_help = "SERVER is a name, or an id or its prefix. TIME is RFC 3339, a local date or time, or a span such as 2h.
+Exit status: 0 clean, 1 alerts or findings, 2 error.
+
+Examples:
+  sentinelctl check tools.json                  look for hidden orders in a saved manifest
+  sentinelctl observe tools.json --name files   pin it, and later compare with the pin
+  sentinelctl alerts --open                     see what waits for a decision"
+)]
+pub struct Cli {
+    /// Settings file [default: ~/.config/mcp-schema-sentinel/config.toml]
+    #[arg(long, global = true, value_name = "FILE", display_order = 100)]
+    pub config: Option<PathBuf>,
+    /// Text for people, or one JSON object a line
+    #[arg(long, global = true, value_enum, default_value_t, display_order = 100)]
+    pub format: Format,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Create the database and start the daemon; optional and repeatable
+    #[command(after_help = "Example:\n  sentinelctl init")]
+    Init,
+    /// Pin a server's manifest, or compare it with the pin
+    #[command(after_help = "Examples:
+  sentinelctl observe tools.json --name files
+  sentinelctl observe - --name tickets --url https://mcp.example.com/mcp < tools.json")]
+    Observe(observe::Args),
+    /// Show the daemon, and the servers that need attention
+    #[command(after_help = "Examples:\n  sentinelctl status\n  sentinelctl status files")]
+    Status(status::Args),
+    /// List alerts, oldest first
+    #[command(after_help = "Examples:
+  sentinelctl alerts --open
+  sentinelctl alerts --since 2h --min-severity high
+  sentinelctl alerts --follow --format jsonl")]
+    Alerts(alerts::Args),
+    /// Show one alert with all of its evidence
+    #[command(after_help = "Examples:\n  sentinelctl show 12\n  sentinelctl show 12 --definitions")]
+    Show(show::Args),
+    /// Compare what a server showed last with what is trusted
+    #[command(after_help = "Example:\n  sentinelctl diff files")]
+    Diff { server: String },
+    /// List all that happened to a server, and who decided what
+    #[command(after_help = "Example:\n  sentinelctl history files")]
+    History { server: String },
+    /// Trust the definitions that alerts showed
+    #[command(after_help = "Examples:
+  sentinelctl accept 12 13
+  sentinelctl accept --server files       after an upgrade; skips content findings
+  sentinelctl accept 12 --keep            for a server that lists different tools to different clients")]
+    Accept(settle::AcceptArgs),
+    /// Close alerts without trusting anything
+    #[command(after_help = "Example:\n  sentinelctl dismiss 12 13")]
+    Dismiss(settle::Selection),
+    /// Declare a change in advance, so that it raises no alert
+    #[command(
+        subcommand,
+        after_help = "Example:
+  sentinelctl announce add --server files --tool read_file --expected-change 'add param encoding' --valid-until 2h"
+    )]
+    Announce(announce::Command),
+    /// Scan manifest files for hidden orders, with no daemon and no state
+    #[command(
+        after_help = "Examples:\n  sentinelctl check tools.json\n  sentinelctl check --format jsonl manifests/*.json"
+    )]
+    Check(check::Args),
+    /// Print a completion script for a shell
+    #[command(
+        after_help = "Example:\n  sentinelctl completions bash > ~/.local/share/bash-completion/completions/sentinelctl"
+    )]
+    Completions { shell: clap_complete::Shell },
+}

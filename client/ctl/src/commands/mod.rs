@@ -1,0 +1,48 @@
+//! One file for each command.
+
+pub mod alerts;
+pub mod announce;
+pub mod check;
+mod diff;
+mod history;
+pub mod observe;
+pub mod settle;
+pub mod show;
+pub mod status;
+
+use anyhow::Result;
+use clap::CommandFactory;
+
+use crate::{
+    Exit,
+    cli::{Cli, Command},
+    daemon::Daemon,
+    output::Output,
+};
+
+pub fn run(cli: Cli, out: &mut Output) -> Result<Exit> {
+    let config = cli.config.as_deref();
+    let daemon = Daemon::reach(config);
+    let command = async {
+        match cli.command {
+            Command::Init => status::init(&daemon.await?, out).await,
+            Command::Observe(args) => observe::run(args, daemon, out).await,
+            Command::Status(args) => status::run(args, &daemon.await?, out).await,
+            Command::Alerts(args) => alerts::run(args, daemon.await?, out).await,
+            Command::Show(args) => show::run(args, &daemon.await?, out).await,
+            Command::Diff { server } => diff::run(server, &daemon.await?, out).await,
+            Command::History { server } => history::run(server, &daemon.await?, out).await,
+            Command::Accept(args) => settle::accept(args, &daemon.await?, out).await,
+            Command::Dismiss(args) => settle::dismiss(args, &daemon.await?, out).await,
+            Command::Announce(command) => announce::run(command, &daemon.await?, out).await,
+            Command::Check(args) => check::run(args, config, out),
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "sentinelctl", &mut script);
+                out.verbatim(&script)?;
+                Ok(Exit::Clean)
+            }
+        }
+    };
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+}

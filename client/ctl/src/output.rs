@@ -1,0 +1,115 @@
+//! Standard output and error. All text passes through here, and nothing in it can act on a terminal.
+
+use std::{
+    fmt::Display,
+    io::{self, BufWriter, StdoutLock, Write},
+};
+
+use anstream::{AutoStream, ColorChoice};
+use anstyle::Style;
+use sentinel_core::text::visible;
+use serde::Serialize;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Jsonl,
+}
+
+/// One line of text in styled pieces. The pieces are escaped when it is printed, whoever wrote them.
+#[derive(Debug, Clone, Default)]
+pub struct Line(Vec<(Style, String)>);
+
+impl Line {
+    pub fn styled(mut self, style: Style, text: impl Display) -> Self {
+        self.0.push((style, text.to_string()));
+        self
+    }
+
+    pub fn plain(self, text: impl Display) -> Self {
+        self.styled(Style::new(), text)
+    }
+
+    pub fn join(mut self, rest: Self) -> Self {
+        self.0.extend(rest.0);
+        self
+    }
+}
+
+impl<T: Display> From<T> for Line {
+    fn from(text: T) -> Self {
+        Self::default().plain(text)
+    }
+}
+
+pub struct Output {
+    stdout: BufWriter<StdoutLock<'static>>,
+    format: Format,
+    colour: bool,
+}
+
+impl Output {
+    pub fn new(format: Format) -> Self {
+        let colour = AutoStream::choice(&io::stdout()) != ColorChoice::Never;
+        Self { stdout: BufWriter::with_capacity(1 << 16, io::stdout().lock()), format, colour }
+    }
+
+    pub fn is_text(&self) -> bool {
+        self.format == Format::Text
+    }
+
+    /// Prints only in the text format.
+    pub fn line(&mut self, line: impl Into<Line>) -> io::Result<()> {
+        if !self.is_text() {
+            return Ok(());
+        }
+        for (style, text) in line.into().0 {
+            let style = if self.colour { style } else { Style::new() };
+            write!(self.stdout, "{style}{}{style:#}", visible(&text))?;
+        }
+        writeln!(self.stdout)
+    }
+
+    /// Prints only in the JSON format.
+    pub fn records<T: Serialize>(&mut self, records: impl IntoIterator<Item = T>) -> io::Result<()> {
+        if self.is_text() {
+            return Ok(());
+        }
+        records
+            .into_iter()
+            .try_for_each(|record| self.verbatim(sentinel_proto::json::line(&record)?.as_bytes()))
+    }
+
+    pub fn verbatim(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.stdout.write_all(bytes)
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.stdout.flush()
+    }
+}
+
+pub fn error(error: &anyhow::Error) {
+    let mut message = String::new();
+    for cause in error.chain() {
+        let text = cause
+            .downcast_ref::<tonic::Status>()
+            .map_or_else(|| cause.to_string(), |it| it.message().to_owned());
+        // Many errors quote their cause already.
+        if !message.contains(&text) {
+            message = if message.is_empty() { text } else { format!("{message}: {text}") };
+        }
+    }
+    tell("error", &message);
+}
+
+pub fn warning(message: impl Display) {
+    tell("warning", &message.to_string());
+}
+
+/// Later lines are indented, so that a name with a newline in it cannot pose as a message of ours.
+fn tell(level: &str, message: &str) {
+    let lines: Vec<_> = message.lines().map(visible).collect();
+    let _ = writeln!(io::stderr(), "sentinelctl: {level}: {}", lines.join("\n  "));
+}

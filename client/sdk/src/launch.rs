@@ -1,0 +1,81 @@
+//! Starts the daemon where systemd does not.
+
+use std::{
+    env,
+    fs::{self, File},
+    os::unix::fs::OpenOptionsExt,
+    path::PathBuf,
+    process::{Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use crate::{Connection, Error, Paths, Setup, create_private_dir};
+
+/// The exit status of a daemon that finds its data folder locked by another.
+pub const ALREADY_RUNNING: u8 = 3;
+
+/// Long enough to check a large database.
+const START_TIMEOUT: Duration = Duration::from_secs(30);
+const POLL: Duration = Duration::from_millis(3);
+/// The lock's holder may be on its way out, in which case it is our turn soon.
+const RETRY: Duration = Duration::from_millis(250);
+const ATTEMPTS: usize = 20;
+
+/// Connects, and starts a detached daemon first if none answers.
+pub async fn connect_or_start(setup: &Setup, paths: &Paths) -> Result<Connection, Error> {
+    let deadline = Instant::now() + START_TIMEOUT;
+    let mut daemon = None;
+    let mut attempts = 0;
+    loop {
+        match Connection::open(paths).await {
+            Err(Error::NotRunning(_)) if Instant::now() < deadline => {}
+            connection => return connection,
+        }
+        let (child, log_start) = match &mut daemon {
+            Some(started) => started,
+            None => daemon.insert(spawn(setup, paths)?),
+        };
+        match child.try_wait().map_err(Error::at("sentineld"))? {
+            None => tokio::time::sleep(POLL).await,
+            Some(status) if status.code() == Some(ALREADY_RUNNING.into()) && attempts < ATTEMPTS => {
+                (daemon, attempts) = (None, attempts + 1);
+                tokio::time::sleep(RETRY).await;
+            }
+            Some(status) => {
+                let log = fs::read(paths.log()).unwrap_or_default();
+                let said = String::from_utf8_lossy(log.get(*log_start..).unwrap_or_default());
+                let cause = said.lines().rev().find_map(|line| Some(line.split_once("ERROR ")?.1.to_owned()));
+                return Err(Error::Launch(
+                    cause.unwrap_or_else(|| format!("{status}; see {}", paths.log().display())),
+                ));
+            }
+        }
+    }
+}
+
+/// Returns the daemon, and where its lines start in the log.
+fn spawn(setup: &Setup, paths: &Paths) -> Result<(std::process::Child, usize), Error> {
+    create_private_dir(&paths.data_dir)?;
+    let log = File::options()
+        .create(true)
+        .append(true)
+        .mode(0o600)
+        .open(paths.log())
+        .map_err(Error::at(paths.log()))?;
+    let log_start = log.metadata().map_err(Error::at(paths.log()))?.len() as usize;
+    let mut command = Command::new(program());
+    command.arg("--detached").current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
+    if setup.is_named {
+        command.arg("--config").arg(&setup.config);
+    }
+    let child = command
+        .spawn()
+        .map_err(|error| Error::Launch(format!("cannot run {}: {error}", program().display())))?;
+    Ok((child, log_start))
+}
+
+/// The daemon that was installed with this program, or else the one on the path.
+fn program() -> PathBuf {
+    let sibling = env::current_exe().map(|own| own.with_file_name("sentineld"));
+    sibling.ok().filter(|sibling| sibling.exists()).unwrap_or_else(|| "sentineld".into())
+}

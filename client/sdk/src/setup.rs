@@ -1,0 +1,144 @@
+//! Where everything is, and what the config and rule files say. Every program finds these the same way.
+//!
+//! Only the home folder is consulted. Agent clients strip `XDG_*` from the environment of the servers that
+//! they start, and systemd has an environment of its own, so honouring those would split the programs apart.
+
+use std::{
+    fs::{self, DirBuilder},
+    io::{self, ErrorKind},
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{DirBuilderExt, MetadataExt},
+    },
+    path::{self, Path, PathBuf},
+};
+
+use directories::BaseDirs;
+use rustix::process::geteuid;
+use sentinel_configs::settings::{Anchors, Settings};
+use sentinel_core::{Catalog, toml_file::TomlFile};
+use sha2::{Digest, Sha256};
+
+use crate::Error;
+
+const PRODUCT: &str = "mcp-schema-sentinel";
+/// `sun_path` holds 108 bytes with the terminator.
+const MAX_SOCKET_BYTES: usize = 107;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Paths {
+    pub data_dir: PathBuf,
+    pub socket: PathBuf,
+}
+
+impl Paths {
+    pub fn database(&self) -> PathBuf {
+        self.data_dir.join("sentinel.db")
+    }
+
+    pub fn alert_file(&self) -> PathBuf {
+        self.data_dir.join("alerts.jsonl")
+    }
+
+    /// Held by the one daemon that serves this folder.
+    pub fn lock(&self) -> PathBuf {
+        self.data_dir.join("sentineld.lock")
+    }
+
+    /// Where a daemon logs that was started without systemd.
+    pub fn log(&self) -> PathBuf {
+        self.data_dir.join("sentineld.log")
+    }
+}
+
+/// The config file that a program was pointed at.
+#[derive(Debug, Clone)]
+pub struct Setup {
+    pub home: PathBuf,
+    pub config: PathBuf,
+    /// A file that was named must exist; the default one need not.
+    pub is_named: bool,
+}
+
+impl Setup {
+    pub fn new(config: Option<&Path>) -> Result<Self, Error> {
+        let home = BaseDirs::new().ok_or(Error::NoHome)?.home_dir().to_owned();
+        let path = match config {
+            Some(named) => path::absolute(named).map_err(Error::at(named))?,
+            None => home.join(".config").join(PRODUCT).join("config.toml"),
+        };
+        Ok(Self { home, config: path, is_named: config.is_some() })
+    }
+
+    pub fn rules_dir(&self) -> PathBuf {
+        self.config.with_file_name("rules")
+    }
+
+    pub fn settings(&self) -> Result<Settings, Error> {
+        Ok(Settings::parse(&self.file()?, self.anchors())?)
+    }
+
+    /// What can still be read of a file that [`Self::settings`] refuses.
+    pub fn salvaged_settings(&self) -> Result<Settings, Error> {
+        Ok(Settings::salvage(&self.file()?, self.anchors()))
+    }
+
+    pub fn rule_files(&self) -> Result<Vec<PathBuf>, Error> {
+        let folder = self.rules_dir();
+        let entries = match fs::read_dir(&folder) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => {
+                entries.and_then(Iterator::collect::<io::Result<Vec<_>>>).map_err(Error::at(&folder))?
+            }
+        };
+        // Editors leave hidden lock and swap files beside the real ones.
+        let shown = entries.iter().filter(|entry| !entry.file_name().as_bytes().starts_with(b"."));
+        let mut files: Vec<_> = shown.map(fs::DirEntry::path).collect();
+        files.retain(|path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")));
+        files.sort();
+        Ok(files)
+    }
+
+    pub fn catalog(&self) -> Result<Catalog, Error> {
+        let files: Result<Vec<_>, _> = self.rule_files()?.iter().map(|path| read_toml(path, true)).collect();
+        Ok(Catalog::new(&files?)?)
+    }
+
+    pub fn paths(&self, settings: &Settings) -> Result<Paths, Error> {
+        let data_dir =
+            settings.data_dir.clone().unwrap_or_else(|| self.home.join(".local/share").join(PRODUCT));
+        let fits = |socket: &PathBuf| socket.as_os_str().len() <= MAX_SOCKET_BYTES;
+        let socket = match &settings.socket {
+            Some(socket) if fits(socket) => socket.clone(),
+            Some(socket) => return Err(Error::SocketTooLong(socket.clone())),
+            None => Some(data_dir.join("sentinel.sock")).filter(fits).unwrap_or_else(|| {
+                let folder = hex::encode(Sha256::digest(data_dir.as_os_str().as_bytes()));
+                format!("/tmp/{PRODUCT}-{}/{folder:.32}.sock", geteuid().as_raw()).into()
+            }),
+        };
+        Ok(Paths { data_dir, socket })
+    }
+
+    fn file(&self) -> Result<TomlFile, Error> {
+        read_toml(&self.config, self.is_named)
+    }
+
+    fn anchors(&self) -> Anchors<'_> {
+        Anchors { home: &self.home, config_dir: self.config.parent().unwrap_or(&self.home) }
+    }
+}
+
+fn read_toml(path: &Path, must_exist: bool) -> Result<TomlFile, Error> {
+    let bytes = match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound && !must_exist => Vec::new(),
+        bytes => bytes.map_err(Error::at(path))?,
+    };
+    Ok(TomlFile::new(&path.to_string_lossy(), &bytes)?)
+}
+
+/// Creates the folder for this user alone, and refuses one that another user could have prepared.
+pub fn create_private_dir(folder: &Path) -> Result<(), Error> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(Error::at(folder))?;
+    let owner = fs::metadata(folder).map_err(Error::at(folder))?.uid();
+    if owner == geteuid().as_raw() || owner == 0 { Ok(()) } else { Err(Error::Foreign(folder.to_owned())) }
+}

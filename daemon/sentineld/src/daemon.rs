@@ -1,0 +1,206 @@
+//! The state that all tasks share, and the only ways to the database.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use sentinel_configs::settings::Settings;
+use sentinel_core::Catalog;
+use sentinel_sdk::{Paths, Setup};
+use sentinel_store::{Error, Store};
+use tokio::sync::{RwLock, watch};
+use tonic::Status;
+
+use crate::{
+    delivery::{self, hook::Hook},
+    repeats::Repeats,
+    service::Followers,
+};
+
+/// How long a repeated report's time of observation may stay in memory alone.
+const SIGHTINGS_DELAY: Duration = Duration::from_secs(30);
+
+/// The last good config and catalog.
+#[derive(Clone)]
+pub struct Live {
+    pub settings: Settings,
+    pub catalog: Arc<Catalog>,
+}
+
+/// What can be wrong while the daemon goes on running.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Trouble {
+    Storage,
+    Config,
+    Catalog,
+    Watch,
+    Channel(&'static str),
+}
+
+pub struct Daemon {
+    pub setup: Setup,
+    pub paths: Paths,
+    pub hook: Hook,
+    pub repeats: Repeats,
+    pub followers: Followers,
+    /// Signalled after new alerts are committed.
+    pub alerts: watch::Sender<()>,
+    pub troubles: watch::Sender<BTreeMap<Trouble, String>>,
+    /// Held for reading by each channel while it delivers.
+    pub delivering: RwLock<()>,
+    pub stopping: watch::Sender<bool>,
+    live: Mutex<Arc<Live>>,
+    writer: Mutex<Store>,
+    reader: Mutex<Store>,
+}
+
+impl Daemon {
+    pub fn new(
+        setup: Setup,
+        paths: Paths,
+        live: Live,
+        hook: Hook,
+        mut writer: Store,
+        reader: Store,
+    ) -> Arc<Self> {
+        writer.deliver_to(delivery::channels(&live.settings));
+        Arc::new(Self {
+            setup,
+            paths,
+            hook,
+            repeats: Repeats::default(),
+            followers: Followers::default(),
+            alerts: watch::Sender::default(),
+            troubles: watch::Sender::default(),
+            delivering: RwLock::default(),
+            stopping: watch::Sender::default(),
+            live: Mutex::new(Arc::new(live)),
+            writer: Mutex::new(writer),
+            reader: Mutex::new(reader),
+        })
+    }
+
+    pub fn live(&self) -> Arc<Live> {
+        lock(&self.live).clone()
+    }
+
+    pub async fn set_live(self: &Arc<Self>, live: Live) -> Result<(), Status> {
+        let daemon = self.clone();
+        self.change(move |store| {
+            store.deliver_to(delivery::channels(&live.settings));
+            *lock(&daemon.live) = Arc::new(live);
+            daemon.alerts.send_replace(());
+            Ok(())
+        })
+        .await
+    }
+
+    /// Records or clears a trouble, and logs when that is news.
+    pub fn set_trouble(&self, trouble: Trouble, cause: Option<String>) {
+        self.troubles.send_if_modified(|troubles| match cause {
+            Some(cause) if troubles.get(&trouble) == Some(&cause) => false,
+            Some(cause) => {
+                tracing::error!("{cause}");
+                troubles.insert(trouble, cause);
+                true
+            }
+            None => troubles.remove(&trouble).inspect(|cause| tracing::info!("over: {cause}")).is_some(),
+        });
+    }
+
+    /// Readers never wait for the writer.
+    pub async fn read<T: Send + 'static>(
+        self: &Arc<Self>,
+        query: impl FnOnce(&Store) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Status> {
+        self.blocking(|daemon| query(&lock(&daemon.reader)).map_err(|error| daemon.status(error))).await
+    }
+
+    /// For a write that cannot alter how a report is judged.
+    pub async fn write<T: Send + 'static>(
+        self: &Arc<Self>,
+        write: impl FnOnce(&mut Store) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Status> {
+        self.blocking(|daemon| daemon.write_here(write)).await
+    }
+
+    /// For a write that can, after which no report counts as a repeat.
+    pub async fn change<T: Send + 'static>(
+        self: &Arc<Self>,
+        change: impl FnOnce(&mut Store) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Status> {
+        self.blocking(|daemon| {
+            daemon.write_here(|store| {
+                daemon.repeats.forget_all();
+                daemon.save_sightings_now(store);
+                change(store)
+            })
+        })
+        .await
+    }
+
+    /// [`Self::write`], for callers that are already on a thread that may block.
+    pub fn write_here<T>(&self, write: impl FnOnce(&mut Store) -> Result<T, Error>) -> Result<T, Status> {
+        write(&mut lock(&self.writer)).map_err(|error| self.status(error))
+    }
+
+    pub async fn blocking<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T, Status> + Send + 'static,
+    ) -> Result<T, Status> {
+        let daemon = self.clone();
+        tokio::task::spawn_blocking(move || work(&daemon))
+            .await
+            .map_err(|error| Status::internal(error.to_string()))?
+    }
+
+    pub async fn save_sightings(self: Arc<Self>) {
+        loop {
+            self.repeats.unsaved().await;
+            tokio::time::sleep(SIGHTINGS_DELAY).await;
+            let daemon = self.clone();
+            let _ = self
+                .write(move |store| {
+                    daemon.save_sightings_now(store);
+                    Ok(())
+                })
+                .await;
+        }
+    }
+
+    /// Losing these costs no more than a stale "last seen", so a failure stops nothing else.
+    pub fn save_sightings_now(&self, store: &mut Store) {
+        let sightings = self.repeats.take_sightings();
+        if !sightings.is_empty()
+            && let Err(error) = store.saw(&sightings, Timestamp::now())
+        {
+            self.status(error);
+        }
+    }
+
+    /// The answer to a caller. A failure of storage is everyone's business too.
+    fn status(&self, error: Error) -> Status {
+        match error {
+            Error::NoSuchServer(_) | Error::NoSuchAlert(_) | Error::NoSuchAnnouncement(_) => {
+                Status::not_found(error.to_string())
+            }
+            Error::AmbiguousServer { .. } => Status::invalid_argument(error.to_string()),
+            _ => {
+                let cause = format!(
+                    "{error}. Reports are refused until {} can be written",
+                    self.paths.database().display()
+                );
+                self.set_trouble(Trouble::Storage, Some(cause.clone()));
+                Status::unavailable(cause)
+            }
+        }
+    }
+}
+
+/// What our mutexes guard stays sound after a panic: transactions roll back, and the rest is replaced whole.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,96 @@
+//! Takes alerts from the outbox to their channels. Each channel has a task of its own, so none waits for
+//! another, and no reporter waits for any.
+
+mod file;
+pub mod hook;
+mod journal;
+
+use std::{sync::Arc, time::Duration};
+
+use sentinel_configs::settings::Settings;
+use sentinel_store::{AlertRecord, Channel};
+
+use crate::daemon::{Daemon, Trouble};
+
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const LAST_RETRY: Duration = Duration::from_secs(300);
+/// How long a stopping daemon waits for deliveries. What is left is delivered at the next start.
+const FINISH: Duration = Duration::from_secs(1);
+
+trait Sink: Send + 'static {
+    const CHANNEL: Channel;
+    /// How many alerts it takes at a time.
+    const BATCH: usize = 256;
+
+    /// Adds those of `page` that arrived to `delivered`.
+    fn deliver(
+        &mut self,
+        daemon: &Arc<Daemon>,
+        page: Vec<AlertRecord>,
+        delivered: &mut Vec<i64>,
+    ) -> impl Future<Output = Result<(), String>> + Send;
+}
+
+pub fn channels(settings: &Settings) -> Vec<Channel> {
+    let hook = settings.alert_hook.as_ref().map(|_| hook::Queue::CHANNEL);
+    [file::AlertFile::CHANNEL, journal::Journal::CHANNEL].into_iter().chain(hook).collect()
+}
+
+pub fn start(daemon: &Arc<Daemon>) {
+    tokio::spawn(run(daemon.clone(), file::AlertFile));
+    tokio::spawn(run(daemon.clone(), journal::Journal));
+    tokio::spawn(run(daemon.clone(), hook::Queue::default()));
+    tokio::spawn(hook::tell_of_storage_failures(daemon.clone()));
+}
+
+/// Lets deliveries that are under way be recorded, so that a clean restart repeats none.
+pub async fn finish(daemon: &Daemon) {
+    let _ = tokio::time::timeout(FINISH, daemon.delivering.write()).await;
+}
+
+async fn run<S: Sink>(daemon: Arc<Daemon>, mut sink: S) {
+    let mut new_alerts = daemon.alerts.subscribe();
+    let mut retry = FIRST_RETRY;
+    // Outlives a round, so that storage which cannot record a delivery does not have it made again.
+    let mut delivered = Vec::new();
+    loop {
+        new_alerts.mark_unchanged();
+        let failure = drain(&daemon, &mut sink, &mut delivered).await.err();
+        let failure = failure
+            .map(|cause| format!("{}: {cause}; undelivered alerts are kept and tried again", S::CHANNEL.0));
+        let has_failed = failure.is_some();
+        daemon.set_trouble(Trouble::Channel(S::CHANNEL.0), failure);
+        tokio::select! {
+            _ = new_alerts.changed() => {}
+            () = tokio::time::sleep(retry), if has_failed => {}
+        }
+        retry = if has_failed { LAST_RETRY.min(retry * 2) } else { FIRST_RETRY };
+    }
+}
+
+async fn drain<S: Sink>(daemon: &Arc<Daemon>, sink: &mut S, delivered: &mut Vec<i64>) -> Result<(), String> {
+    let _delivering = daemon.delivering.read().await;
+    let mut outcome = Ok(());
+    loop {
+        if !delivered.is_empty() {
+            let ids = delivered.clone();
+            daemon
+                .write(move |store| store.delivered(S::CHANNEL, &ids))
+                .await
+                .map_err(|_| "storage is failing")?;
+            delivered.clear();
+        }
+        outcome?;
+        if *daemon.stopping.borrow() || !channels(&daemon.live().settings).contains(&S::CHANNEL) {
+            return Ok(());
+        }
+        let page = daemon
+            .read(|store| store.undelivered(S::CHANNEL, S::BATCH))
+            .await
+            .map_err(|_| "storage is failing")?;
+        if page.is_empty() {
+            return Ok(());
+        }
+        outcome = sink.deliver(daemon, page, delivered).await;
+    }
+}

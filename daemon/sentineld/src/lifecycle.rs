@@ -1,0 +1,68 @@
+//! Starts the daemon's tasks in order, and stops them.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use rustix::fs::Mode;
+use sentinel_sdk::Setup;
+use sentinel_store::Store;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::{
+    Args,
+    daemon::{Daemon, Live},
+    delivery::{self, hook::Hook},
+    instance::Instance,
+    logging, reload, service, systemd,
+};
+
+pub async fn run(args: Args) -> Result<()> {
+    if args.detached {
+        rustix::process::setsid()?;
+    }
+    rustix::process::umask(Mode::RWXG | Mode::RWXO);
+    let inherited = systemd::listener()?;
+    let (daemon, mut instance) = match open(args).await {
+        Ok(opened) => opened,
+        Err(error) => {
+            service::refuse_waiting_callers(inherited, format!("sentineld cannot start: {error:#}")).await;
+            return Err(error);
+        }
+    };
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let listeners = instance.listen(&daemon.paths.socket, inherited)?;
+
+    reload::start(&daemon);
+    delivery::start(&daemon);
+    tokio::spawn(Daemon::save_sightings(daemon.clone()));
+    tokio::spawn(systemd::watchdog(daemon.clone()));
+    tracing::info!(socket = %daemon.paths.socket.display(), data_dir = %daemon.paths.data_dir.display(), "ready");
+    systemd::notify(sd_notify::NotifyState::Ready);
+
+    let stop = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            () = instance.deleted() => tracing::warn!("the data folder was deleted"),
+        }
+        systemd::notify(sd_notify::NotifyState::Stopping);
+    };
+    service::serve(&daemon, listeners, stop).await?;
+    delivery::finish(&daemon).await;
+    daemon.change(|_| Ok(())).await?;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+async fn open(args: Args) -> Result<(Arc<Daemon>, Instance)> {
+    let setup = Setup::new(args.config.as_deref())?;
+    let live = Live { settings: setup.settings()?, catalog: Arc::new(setup.catalog()?) };
+    logging::set_level(live.settings.log_level);
+    let paths = setup.paths(&live.settings)?;
+    let instance = Instance::claim(&paths)?;
+    let hook = Hook { runner: args.hook_socket };
+    let writer = Store::open(&paths.database());
+    hook.tell_of_failed_start(&paths, &live, writer.as_ref().err()).await;
+    let (writer, reader) = (writer?, Store::open_read_only(&paths.database())?);
+    Ok((Daemon::new(setup, paths, live, hook, writer, reader), instance))
+}

@@ -1,0 +1,63 @@
+//! Applies edits to the config and the rule files. A bad edit leaves the last good one running.
+
+use std::{path::PathBuf, sync::Arc};
+
+use crate::{
+    daemon::{Daemon, Live, Trouble},
+    logging,
+    watch::FileWatch,
+};
+
+pub fn start(daemon: &Arc<Daemon>) {
+    match FileWatch::new() {
+        Ok(watch) => drop(tokio::spawn(follow_edits(daemon.clone(), watch))),
+        Err(error) => daemon.set_trouble(Trouble::Watch, Some(unwatched(error))),
+    }
+}
+
+async fn follow_edits(daemon: Arc<Daemon>, mut watch: FileWatch) {
+    let setup = &daemon.setup;
+    loop {
+        let mut files: Vec<PathBuf> = setup.rule_files().unwrap_or_default();
+        files.extend([setup.config.clone(), setup.rules_dir()]);
+        daemon.set_trouble(Trouble::Watch, watch.aim(&files).err().map(unwatched));
+        reload(&daemon).await;
+        watch.changed().await;
+    }
+}
+
+async fn reload(daemon: &Arc<Daemon>) {
+    let Ok((settings, catalog)) =
+        daemon.blocking(|daemon| Ok((daemon.setup.settings(), daemon.setup.catalog()))).await
+    else {
+        return;
+    };
+    let old = daemon.live();
+    let mut live = Live::clone(&old);
+    let kept = |error: sentinel_sdk::Error| format!("{error}. The last good version stays in use");
+    let config_trouble = match settings {
+        Ok(settings) => {
+            let moved = daemon.setup.paths(&settings).map_or(true, |paths| paths != daemon.paths);
+            live.settings = settings;
+            moved.then(|| {
+                format!("data_dir or socket changed in {}; restart sentineld", daemon.setup.config.display())
+            })
+        }
+        Err(error) => Some(kept(error)),
+    };
+    let catalog_trouble = catalog.map(|catalog| live.catalog = Arc::new(catalog)).err().map(kept);
+
+    if live.settings != old.settings || live.catalog.version() != old.catalog.version() {
+        logging::set_level(live.settings.log_level);
+        let catalog_version = live.catalog.version().to_owned();
+        if daemon.set_live(live).await.is_ok() {
+            tracing::info!(catalog_version, "reloaded");
+        }
+    }
+    daemon.set_trouble(Trouble::Config, config_trouble);
+    daemon.set_trouble(Trouble::Catalog, catalog_trouble);
+}
+
+fn unwatched(error: notify::Error) -> String {
+    format!("edits to the config and rules need a restart, because they cannot be watched: {error}")
+}

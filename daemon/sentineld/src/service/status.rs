@@ -1,0 +1,51 @@
+//! The state of the daemon and its servers.
+
+use std::sync::Arc;
+
+use sentinel_proto::v1::{self, StatusResponse};
+use sentinel_store::{Result, Store};
+
+use crate::{
+    daemon::{Daemon, Trouble},
+    delivery, wire,
+};
+
+pub fn gather(daemon: &Arc<Daemon>, store: &Store, query: Option<String>) -> Result<StatusResponse> {
+    let live = daemon.live();
+    let records = match &query {
+        Some(query) => vec![store.find_server(query)?],
+        None => store.servers()?,
+    };
+    let mut servers = Vec::with_capacity(records.len());
+    for mut record in records {
+        let id = &record.server.id;
+        let baseline = query.as_ref().map(|_| store.baseline(id)).transpose()?;
+        let untrusted_items =
+            baseline.iter().flat_map(|it| it.untrusted()).map(|key| key.clone().into()).collect();
+        record.last_seen =
+            daemon.repeats.last_seen(id).map_or(record.last_seen, |seen| seen.max(record.last_seen));
+        servers.push(v1::Server { untrusted_items, ..wire::server(record, &live.settings.tuning) });
+    }
+
+    let troubles = daemon.troubles.borrow().clone();
+    let mut channels = Vec::new();
+    for channel in delivery::channels(&live.settings) {
+        let error = troubles.get(&Trouble::Channel(channel.0)).cloned();
+        channels.push(v1::Channel { name: channel.0.to_owned(), backlog: store.backlog(channel)?, error });
+    }
+    let mut problems: Vec<_> = troubles.into_values().collect();
+    if let stalled @ 1.. = daemon.followers.stalled() {
+        problems.push(format!("{stalled} of the followers of alerts stopped reading; nothing is lost"));
+    }
+    let daemon = v1::Daemon {
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        pid: std::process::id(),
+        data_dir: daemon.paths.data_dir.display().to_string(),
+        socket: daemon.paths.socket.display().to_string(),
+        catalog_version: live.catalog.version().to_owned(),
+        channels,
+        followers: daemon.followers.count(),
+        problems,
+    };
+    Ok(StatusResponse { daemon: Some(daemon), servers })
+}

@@ -1,0 +1,121 @@
+//! The store's records as messages.
+
+use jiff::Timestamp;
+use sentinel_core::{Severity, Signal, trust::Tuning};
+use sentinel_proto::v1;
+use sentinel_store::{AlertRecord, AnnouncementRecord, Event, ServerRecord};
+
+/// Always six decimals, so that times sort as text.
+pub fn time(time: Timestamp) -> String {
+    format!("{time:.6}")
+}
+
+pub fn alert(record: AlertRecord) -> v1::Alert {
+    let AlertRecord { alert, server, .. } = record;
+    v1::Alert {
+        id: record.id.to_string(),
+        time: time(record.time),
+        severity: alert.severity.to_string(),
+        kind: alert.kind.to_string(),
+        server_id: server.id.to_string(),
+        server: server.name,
+        signals: alert.signals().iter().map(ToString::to_string).collect(),
+        item_type: alert.key.item.kind.to_string(),
+        item: alert.key.item.name,
+        findings: alert.findings.into_iter().map(Into::into).collect(),
+        change_id: record.change_id.to_string(),
+        catalog_version: record.catalog_version,
+        urgent: alert.urgent,
+        scope: server.scope,
+        observed_at: time(record.observed_at),
+        server_version: record.version,
+        state: record.settled.map_or_else(|| "open".to_owned(), |action| action.to_string()),
+        suppressed: alert.suppressed,
+        folded_under: record.folded_under.map(|id| id.to_string()),
+    }
+}
+
+pub fn alerts(records: Vec<AlertRecord>) -> Vec<v1::Alert> {
+    records.into_iter().map(alert).collect()
+}
+
+/// The one alert that cannot be stored.
+pub fn storage_failure(cause: &str, catalog_version: &str) -> v1::Alert {
+    let finding = sentinel_core::Finding::new(Signal::NotInspected, "", cause);
+    let now = time(Timestamp::now());
+    v1::Alert {
+        id: "0".to_owned(),
+        time: now.clone(),
+        observed_at: now,
+        severity: Severity::High.to_string(),
+        kind: "storage_failure".to_owned(),
+        item_type: "listing".to_owned(),
+        item: "definitions".to_owned(),
+        signals: vec![finding.signal.to_string()],
+        findings: vec![finding.into()],
+        change_id: "0".to_owned(),
+        catalog_version: catalog_version.to_owned(),
+        urgent: true,
+        state: "open".to_owned(),
+        ..v1::Alert::default()
+    }
+}
+
+pub fn server(record: ServerRecord, tuning: &Tuning) -> v1::Server {
+    let severity_override = tuning.overrides.get(&record.server.id);
+    v1::Server {
+        server_id: record.server.id.to_string(),
+        server: record.server.name,
+        scope: record.server.scope,
+        first_seen: time(record.first_seen),
+        last_seen: time(record.last_seen),
+        version: record.version,
+        protocol_version: record.protocol_version,
+        items: record.items,
+        untrusted: record.untrusted,
+        open_alerts: record.open_alerts,
+        worst: record.worst.map(|severity| severity.to_string()),
+        flapping_variants: record.flapping.unsigned_abs(),
+        severity_override: severity_override.map(|rule| v1::SeverityOverride {
+            severity: rule.severity.to_string(),
+            explicit: rule.explicit,
+        }),
+        untrusted_items: Vec::new(),
+    }
+}
+
+pub fn event(event: Event) -> v1::Event {
+    v1::Event {
+        time: time(event.time),
+        action: event.action.to_string(),
+        item_type: event.item.as_ref().map(|item| item.kind.to_string()),
+        item: event.item.map(|item| item.name),
+        fingerprint: event.fingerprint.map(|fingerprint| fingerprint.to_string()),
+        alert: event.alert.map(|id| id.to_string()),
+        caller: event.caller,
+        detail: event.detail,
+    }
+}
+
+pub fn announcement(
+    AnnouncementRecord { server, announcement, note, revoked }: AnnouncementRecord,
+) -> v1::Announcement {
+    let state = match () {
+        () if revoked => "revoked",
+        () if announcement.is_spent() => "used",
+        () if announcement.is_expired(Timestamp::now()) => "expired",
+        () => "active",
+    };
+    v1::Announcement {
+        id: announcement.id.to_string(),
+        server_id: server.id.to_string(),
+        server: server.name,
+        tool: announcement.tool,
+        expected_changes: announcement.changes.iter().map(ToString::to_string).collect(),
+        created: time(announcement.created),
+        valid_until: time(announcement.valid_until),
+        note,
+        state: state.to_owned(),
+        used_for: announcement.used.into_iter().map(Into::into).collect(),
+    }
+}

@@ -1,0 +1,113 @@
+//! Loads and saves a server's baseline, and the definitions that it refers to.
+
+use rusqlite::{Connection, OptionalExtension, params, types::FromSqlError};
+use sentinel_core::{
+    Catalog, Finding, Fingerprint, Item, ItemKey, ServerId, json,
+    trust::{self, Baseline, Ledger, State},
+};
+
+use crate::{
+    Result, Store,
+    columns::{self, Json, Print},
+    servers,
+};
+
+/// An item that was last seen in a state that is not trusted.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Difference {
+    pub item: ItemKey,
+    /// Empty if the definition was not stored, because the server was flapping.
+    pub findings: Vec<Finding>,
+}
+
+impl Store {
+    pub fn baseline(&self, server: &ServerId) -> Result<Baseline> {
+        let snapshot = self.db.unchecked_transaction()?;
+        load(&snapshot, servers::row(&snapshot, server)?)
+    }
+
+    pub fn definition(&self, server: &ServerId, item: &ItemKey, state: State) -> Result<Option<Item>> {
+        state.map_or(Ok(None), |fingerprint| {
+            definition(&self.db, servers::row(&self.db, server)?, item, fingerprint)
+        })
+    }
+
+    /// What the server showed last, against what is trusted now.
+    pub fn differences(&self, server: &ServerId, catalog: &Catalog) -> Result<Vec<Difference>> {
+        let mut differences = Vec::new();
+        for (item, pin) in self.baseline(server)?.drifted() {
+            let pinned = self.definition(server, item, pin.pinned())?;
+            let served = self.definition(server, item, pin.served())?;
+            let findings = match served.is_some() == pin.served().is_some() {
+                true => trust::compare(catalog, pin, pinned.as_ref(), served.as_ref()),
+                false => Vec::new(),
+            };
+            differences.push(Difference { item: item.clone(), findings });
+        }
+        Ok(differences)
+    }
+}
+
+pub(crate) fn load_ledger(db: &Connection, server: i64) -> Result<Ledger> {
+    let mut select = db.prepare_cached("SELECT ledger FROM ledgers WHERE server = ?1")?;
+    Ok(select.query_row([server], |row| Ok(row.get::<_, Json<_>>(0)?.0)).optional()?.unwrap_or_default())
+}
+
+pub(crate) fn save_ledger(db: &Connection, server: i64, ledger: &Ledger) -> Result<()> {
+    db.prepare_cached("REPLACE INTO ledgers VALUES (?1, ?2)")?.execute(params![server, Json(ledger)])?;
+    Ok(())
+}
+
+pub(crate) fn load(db: &Connection, server: i64) -> Result<Baseline> {
+    let mut select = db.prepare_cached("SELECT pin, item_type, item FROM pins WHERE server = ?1")?;
+    let pins =
+        select.query_map([server], |row| Ok((columns::item_key(row)?, row.get::<_, Json<_>>(0)?.0)))?;
+    Ok(Baseline { ledger: load_ledger(db, server)?, pins: pins.collect::<Result<_, _>>()? })
+}
+
+/// Writes what differs between the two, and brings the server's summary up to date.
+pub(crate) fn save(db: &Connection, server: i64, before: &Baseline, after: &Baseline) -> Result<()> {
+    save_ledger(db, server, &after.ledger)?;
+    let mut replace = db.prepare_cached("REPLACE INTO pins VALUES (?1, ?2, ?3, ?4)")?;
+    for (key, pin) in after.pins.iter().filter(|(key, pin)| before.pins.get(key) != Some(pin)) {
+        replace.execute(params![server, key.kind.as_str(), key.name, Json(pin)])?;
+    }
+    let items =
+        after.pins.iter().filter(|(key, pin)| key.kind.is_definition() && pin.served().is_some()).count();
+    db.prepare_cached(
+        "UPDATE servers SET version = ?2, items = ?3, untrusted = ?4, flapping = ?5, (open_alerts, worst) =
+             (SELECT count(*), max(severity) FROM open_alerts WHERE server = ?1 AND NOT suppressed)
+         WHERE id = ?1",
+    )?
+    .execute(params![
+        server,
+        after.ledger.version(),
+        items as i64,
+        after.untrusted().count() as i64,
+        after.ledger.flapping_variants() as i64
+    ])?;
+    Ok(())
+}
+
+pub(crate) fn definition(
+    db: &Connection,
+    server: i64,
+    item: &ItemKey,
+    fingerprint: Fingerprint,
+) -> Result<Option<Item>> {
+    let mut select =
+        db.prepare_cached("SELECT definition FROM definitions WHERE server = ?1 AND fingerprint = ?2")?;
+    let found = select.query_row(params![server, Print(Some(fingerprint))], |row| {
+        Ok(json::value(row.get_ref(0)?.as_str()?).map_err(FromSqlError::other)?)
+    });
+    Ok(found.optional()?.map(|definition| Item::new(item.clone(), definition)))
+}
+
+pub(crate) fn keep_definition(db: &Connection, server: i64, item: &Item) -> Result<()> {
+    db.prepare_cached(
+        "INSERT INTO definitions (server, fingerprint, definition) SELECT ?1, ?2, ?3
+         WHERE NOT EXISTS (SELECT 1 FROM definitions WHERE server = ?1 AND fingerprint = ?2)",
+    )?
+    .execute(params![server, Print(Some(item.fingerprint())), Json(item.definition())])?;
+    Ok(())
+}

@@ -1,0 +1,129 @@
+//! Creates, checks and migrates the database. A file that exists is never replaced.
+
+use std::{fs::File, os::unix::fs::MetadataExt, path::Path};
+
+use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior, config::DbConfig};
+use rusqlite_migration::{M, Migrations};
+
+use crate::{Error, Result, Store};
+
+/// "MSSn", which tells our databases from any other SQLite file.
+const APPLICATION_ID: i64 = 0x4d53_536e;
+
+fn migrations() -> Vec<M<'static>> {
+    vec![M::up_with_hook(include_str!("../migrations/1.sql"), |db: &Transaction<'_>| {
+        db.pragma_update(None, "application_id", APPLICATION_ID)?;
+        for table in ["alerts", "events", "announcements", "announcement_events"] {
+            append_only(db, table, "id = NEW.id")?;
+        }
+        Ok(append_only(
+            db,
+            "definitions",
+            "id = NEW.id OR (server = NEW.server AND fingerprint = NEW.fingerprint)",
+        )?)
+    })]
+}
+
+/// `INSERT OR REPLACE` fires no delete trigger, so an insert that would `collide` is refused too.
+fn append_only(db: &Connection, table: &str, collide: &str) -> rusqlite::Result<()> {
+    let refuse = "BEGIN SELECT RAISE(ABORT, 'history is append-only'); END";
+    db.execute_batch(&format!(
+        "CREATE TRIGGER {table}_no_update BEFORE UPDATE ON {table} {refuse};
+         CREATE TRIGGER {table}_no_delete BEFORE DELETE ON {table} {refuse};
+         CREATE TRIGGER {table}_no_replace BEFORE INSERT ON {table}
+         WHEN EXISTS (SELECT 1 FROM {table} WHERE {collide}) {refuse};"
+    ))
+}
+
+impl Store {
+    /// Opens the database at `path` for writing, and creates it if there is none.
+    pub fn open(path: &Path) -> Result<Self> {
+        if path.symlink_metadata().is_err() {
+            create(path).map_err(|cause| Error::Open { path: path.to_owned(), cause: cause.to_string() })?;
+        }
+        let mut db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)
+            .map_err(|it| unusable(path, it))?;
+        check(&db, path)?;
+        let configure = |db: &Connection| {
+            db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+            db.set_prepared_statement_cache_capacity(64);
+            db.execute_batch(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;
+                 PRAGMA journal_size_limit = 8388608; PRAGMA temp_store = MEMORY;",
+            )
+        };
+        configure(&db).map_err(|error| unusable(path, error))?;
+        let migrated = Migrations::new(migrations()).to_latest(&mut db);
+        migrated.map_err(|cause| Error::Open { path: path.to_owned(), cause: cause.to_string() })?;
+        Ok(Self::new(db, path))
+    }
+
+    /// Opens another connection to a database that [`Self::open`] has accepted.
+    pub fn open_read_only(path: &Path) -> Result<Self> {
+        let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
+            .map_err(|it| unusable(path, it))?;
+        Ok(Self::new(db, path))
+    }
+
+    fn new(db: Connection, path: &Path) -> Self {
+        Self { db, file: (path.to_owned(), inode(path)), channels: Vec::new() }
+    }
+
+    /// Takes the write lock first: a read that later turns into a write can fail without waiting.
+    pub(crate) fn write<T>(&mut self, change: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let (path, opened) = &self.file;
+        if inode(path) != *opened {
+            return Err(Error::Replaced);
+        }
+        let transaction = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let result = change(&transaction)?;
+        transaction.commit()?;
+        Ok(result)
+    }
+}
+
+fn inode(path: &Path) -> Option<u64> {
+    path.metadata().ok().map(|file| file.ino())
+}
+
+/// Builds the database under another name first, so that an empty file is always damage and never a crash
+/// during creation.
+fn create(path: &Path) -> Result<(), Box<dyn std::error::Error>> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let draft = tempfile::NamedTempFile::new_in(folder)?;
+    Migrations::new(migrations()).to_latest(&mut Connection::open(draft.path())?)?;
+    draft.persist_noclobber(path)?;
+    Ok(File::open(folder)?.sync_all()?)
+}
+
+fn check(db: &Connection, path: &Path) -> Result<()> {
+    let damaged = |cause: &str| Error::Damaged { path: path.to_owned(), cause: cause.to_owned() };
+    // Closing would otherwise fold the log into a file that we have just refused.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    // SQLite takes an empty file for a new database, and deletes its log.
+    if path.metadata().is_ok_and(|file| file.len() == 0) {
+        return Err(damaged("the file is empty"));
+    }
+    let number =
+        |name| db.pragma_query_value(None, name, |row| row.get::<_, i64>(0)).map_err(|it| unusable(path, it));
+    let (found, known) = (number("user_version")?, migrations().len() as i64);
+    if number("application_id")? != APPLICATION_ID || found < 1 {
+        return Err(damaged("it is not a sentinel database"));
+    }
+    if found > known {
+        return Err(Error::Newer { path: path.to_owned(), found, known });
+    }
+    let verdict = db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0));
+    match verdict.map_err(|error| unusable(path, error))?.as_str() {
+        "ok" => Ok(()),
+        problem => Err(damaged(problem.lines().last().unwrap_or_default())),
+    }
+}
+
+fn unusable(path: &Path, error: rusqlite::Error) -> Error {
+    let (path, cause) = (path.to_owned(), error.to_string());
+    match error.sqlite_error_code() {
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Error::Damaged { path, cause },
+        _ => Error::Open { path, cause },
+    }
+}

@@ -1,0 +1,37 @@
+//! What can go wrong, with the remedy where there is one.
+
+use std::path::PathBuf;
+
+use sentinel_core::text::visible;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "the database {} is damaged ({cause}) and has been left as it is. Restore it from a backup; or move it \
+         and its -wal file away to start afresh, which trusts every server as it is next seen",
+        .path.display()
+    )]
+    Damaged { path: PathBuf, cause: String },
+    #[error(
+        "the database {} is from a newer release (format {found}; this one reads up to {known}) and has been \
+         left as it is. Upgrade mcp-schema-sentinel",
+        .path.display()
+    )]
+    Newer { path: PathBuf, found: i64, known: i64 },
+    #[error("cannot open the database {}: {cause}. Check its permissions and the free space", .path.display())]
+    Open { path: PathBuf, cause: String },
+    #[error("storage failed: the database was deleted or replaced while it was open; restart the program")]
+    Replaced,
+    #[error("storage failed: {0}")]
+    Sql(#[from] rusqlite::Error),
+    #[error("no server is called {0:?} or has such an id; `sentinelctl status --all` lists them")]
+    NoSuchServer(String),
+    #[error("{query:?} matches several servers; give an id:{}", .matches.iter().map(|it| format!("\n  {}", visible(it))).collect::<String>())]
+    AmbiguousServer { query: String, matches: Vec<String> },
+    #[error("there is no alert {0}; `sentinelctl alerts` lists them")]
+    NoSuchAlert(i64),
+    #[error("there is no announcement {0}; `sentinelctl announce list` lists them")]
+    NoSuchAnnouncement(i64),
+}
