@@ -78,7 +78,13 @@ pub(crate) fn completed(endpoint: &Item, other: &Item) -> Item {
     for (name, value) in parts(other).into_iter().filter(|(name, _)| name == TRANSPORT || !has_address) {
         own.entry(name).or_insert(value);
     }
-    Item::new(endpoint.key.clone(), Value::Object(own))
+    let merged = Item::new(endpoint.key.clone(), Value::Object(own));
+    // One naming stdio and the other a URL are two endpoints, not the halves of one.
+    let is_mixed = |item: &Item| {
+        let parts = item.definition();
+        parts.get("origin").is_some() && parts.get(TRANSPORT).is_some_and(|transport| transport == "stdio")
+    };
+    if is_mixed(&merged) && !is_mixed(other) { endpoint.clone() } else { merged }
 }
 
 pub(crate) fn is_remote(endpoint: &Item) -> bool {

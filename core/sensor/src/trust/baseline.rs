@@ -32,6 +32,11 @@ impl Ledger {
         self.releases.current()
     }
 
+    /// Whether `version` is among those that the server has given lately.
+    pub fn knows_version(&self, version: &str) -> bool {
+        self.releases.knows(version)
+    }
+
     /// How many variants the current `flapping` alert stands for.
     pub fn flapping_variants(&self) -> u64 {
         self.flapping.variants

@@ -115,8 +115,8 @@ pub(super) fn is_disqualifying(finding: &Finding) -> bool {
     finding.signal.is_content() && finding.severity >= Severity::Medium
 }
 
-pub(super) fn declared_hints(item: Option<&Item>) -> Vec<String> {
-    let annotations = item.and_then(|item| item.definition().get("annotations"));
+pub(super) fn declared_hints(item: &Item) -> Vec<String> {
+    let annotations = item.definition().get("annotations");
     let is_declared = |hint: &&str| annotations.and_then(|all| all.get(hint)).is_some_and(Value::is_boolean);
     HINTS.into_iter().map(|(hint, _)| hint).filter(is_declared).map(str::to_owned).collect()
 }

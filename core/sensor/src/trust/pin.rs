@@ -17,7 +17,7 @@ pub struct Pin {
     earlier: Vec<Trust>,
     /// What the server showed last.
     pub(super) served: State,
-    /// The hints that it spelled out then, defaults included, which the fingerprint does not tell.
+    /// The hints that it last spelled out, defaults included, which the fingerprint does not tell.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) declared_hints: Vec<String>,
     /// One for each alert, oldest first.

@@ -50,6 +50,10 @@ impl Releases {
         self.current.as_deref()
     }
 
+    pub fn knows(&self, version: &str) -> bool {
+        self.find(Some(version)).is_some()
+    }
+
     pub fn awaits_listings(&self) -> bool {
         self.bump.is_some()
     }

@@ -1,0 +1,22 @@
+//! The model of trust, through the crate's public interface.
+
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::indexing_slicing,
+    clippy::string_slice,
+    reason = "a test fails by panicking"
+)]
+
+mod alerts;
+mod announcements;
+mod baseline;
+mod drift;
+mod fingerprints;
+mod harness;
+mod identity;
+mod late_reports;
+mod manifests;
+mod properties;
+mod signals;
