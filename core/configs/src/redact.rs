@@ -66,10 +66,10 @@ impl Redactor {
         }
         for pair in url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty()) {
             match url::form_urlencoded::parse(pair.as_bytes()).next() {
-                Some((name, value)) if !value.is_empty() => {
+                Some((name, value)) if !value.trim_matches('=').is_empty() => {
                     self.add_named(&mut endpoint, "query", &name, &value)
                 }
-                // Without a value this may be a bare token rather than a name.
+                // Without a value, or with only base64 padding, this may be a bare token rather than a name.
                 _ => self.add(&mut endpoint, "query", pair),
             }
         }

@@ -99,7 +99,10 @@ impl Settings {
     /// last good version.
     pub fn salvage(file: &TomlFile, anchors: Anchors<'_>) -> Self {
         let (table, _) = DeTable::parse_recoverable(file.text());
-        let path = |key: &str| Some(anchors.resolve(table.get_ref().get(key)?.get_ref().as_str()?));
+        let path = |key: &str| {
+            let text = table.get_ref().get(key)?.get_ref().as_str()?;
+            (!text.trim().is_empty()).then(|| anchors.resolve(text))
+        };
         Self { data_dir: path("data_dir"), socket: path("socket"), ..Self::default() }
     }
 }
