@@ -56,9 +56,11 @@ CREATE INDEX outbox_in_order ON outbox (channel, attempts, alert);
 CREATE TABLE definitions (
     id INTEGER PRIMARY KEY,
     server INTEGER NOT NULL REFERENCES servers,
+    -- What is notation depends on the kind, so equal fingerprints mean equal definitions only within one.
+    item_type TEXT NOT NULL,
     fingerprint TEXT NOT NULL,
     definition TEXT NOT NULL,
-    UNIQUE (server, fingerprint)
+    UNIQUE (server, item_type, fingerprint)
 ) STRICT;
 
 CREATE TABLE alerts (

@@ -95,9 +95,10 @@ pub(crate) fn definition(
     item: &ItemKey,
     fingerprint: Fingerprint,
 ) -> Result<Option<Item>> {
-    let mut select =
-        db.prepare_cached("SELECT definition FROM definitions WHERE server = ?1 AND fingerprint = ?2")?;
-    let found = select.query_row(params![server, Print(Some(fingerprint))], |row| {
+    let mut select = db.prepare_cached(
+        "SELECT definition FROM definitions WHERE (server, item_type, fingerprint) = (?1, ?2, ?3)",
+    )?;
+    let found = select.query_row(params![server, item.kind.as_str(), Print(Some(fingerprint))], |row| {
         Ok(json::value(row.get_ref(0)?.as_str()?).map_err(FromSqlError::other)?)
     });
     Ok(found.optional()?.map(|definition| Item::new(item.clone(), definition)))
@@ -105,9 +106,14 @@ pub(crate) fn definition(
 
 pub(crate) fn keep_definition(db: &Connection, server: i64, item: &Item) -> Result<()> {
     db.prepare_cached(
-        "INSERT INTO definitions (server, fingerprint, definition) SELECT ?1, ?2, ?3
-         WHERE NOT EXISTS (SELECT 1 FROM definitions WHERE server = ?1 AND fingerprint = ?2)",
+        "INSERT INTO definitions (server, item_type, fingerprint, definition) SELECT ?1, ?2, ?3, ?4
+         WHERE NOT EXISTS (SELECT 1 FROM definitions WHERE (server, item_type, fingerprint) = (?1, ?2, ?3))",
     )?
-    .execute(params![server, Print(Some(item.fingerprint())), Json(item.definition())])?;
+    .execute(params![
+        server,
+        item.key.kind.as_str(),
+        Print(Some(item.fingerprint())),
+        Json(item.definition())
+    ])?;
     Ok(())
 }

@@ -19,7 +19,7 @@ fn migrations() -> Vec<M<'static>> {
         Ok(append_only(
             db,
             "definitions",
-            "id = NEW.id OR (server = NEW.server AND fingerprint = NEW.fingerprint)",
+            "id = NEW.id OR (server, item_type, fingerprint) = (NEW.server, NEW.item_type, NEW.fingerprint)",
         )?)
     })]
 }

@@ -29,7 +29,7 @@ pub enum Action {
     Announced,
     AnnouncementAdded,
     AnnouncementRevoked,
-    /// The server gave a new version.
+    /// The server gave a version that it had not given before.
     Version,
 }
 

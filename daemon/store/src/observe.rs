@@ -51,8 +51,10 @@ impl Store {
             let judgement = judge(db, row, &server.id, &mut baseline, report, rules, now)?;
 
             let mut outcome = Outcome { raised: judgement.alerts.len(), ..Outcome::default() };
-            let version =
-                baseline.ledger.version().filter(|version| before.ledger.version() != Some(version));
+            // Two versions in turn, or a flapping server's endless ones, would add a row for each observation.
+            let version = report.manifest.version.as_deref().filter(|version| {
+                !before.ledger.knows_version(version) && baseline.ledger.flapping_variants() == 0
+            });
             if let Some(version) = version {
                 Event { detail: Some(version.to_owned()), ..Event::new(now, Action::Version) }
                     .append(db, row)?;

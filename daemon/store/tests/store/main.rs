@@ -1,0 +1,15 @@
+//! The store, on real database files.
+
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::indexing_slicing,
+    clippy::string_slice,
+    reason = "a test fails by panicking"
+)]
+
+mod database;
+mod deciding;
+mod harness;
+mod observing;
