@@ -2,6 +2,7 @@
 
 use std::{
     fs::{self, File, TryLockError},
+    io::Write,
     os::unix::{
         fs::{FileTypeExt, MetadataExt, PermissionsExt},
         net::UnixStream,
@@ -11,6 +12,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use notify::{RecursiveMode, Watcher};
+use rustix::process::{Pid, Signal, kill_process};
 use sentinel_sdk::{Paths, create_private_dir};
 use tokio::net::UnixListener;
 
@@ -18,33 +20,58 @@ use tokio::net::UnixListener;
 #[error("another sentineld is already running on {}", .0.display())]
 pub struct AlreadyRunning(PathBuf);
 
+/// A daemon that a client started gives way to systemd's, which has taken over its socket. For that, it
+/// leaves its process id in the lock file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Starter {
+    Person,
+    Client,
+    Systemd,
+}
+
 pub struct Instance {
     lock: File,
     lock_path: PathBuf,
-    bound: Option<PathBuf>,
+    bound: Option<(PathBuf, FileId)>,
 }
 
 impl Instance {
-    pub fn claim(paths: &Paths) -> Result<Self> {
+    pub async fn claim(paths: &Paths, starter: Starter) -> Result<Self> {
         create_private_dir(&paths.data_dir)?;
         let lock_path = paths.lock();
         let context = || format!("cannot lock {}", lock_path.display());
-        let lock = File::options().create(true).append(true).open(&lock_path).with_context(context)?;
+        let mut lock = File::options().create(true).append(true).open(&lock_path).with_context(context)?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { lock, lock_path, bound: None }),
-            Err(TryLockError::WouldBlock) => Err(AlreadyRunning(paths.data_dir.clone()).into()),
-            Err(TryLockError::Error(error)) => Err(error).with_context(context),
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => {
+                let holder = fs::read_to_string(&lock_path)
+                    .ok()
+                    .and_then(|pid| Pid::from_raw(pid.trim().parse().ok()?));
+                let Some(holder) = holder.filter(|_| starter == Starter::Systemd) else {
+                    return Err(AlreadyRunning(paths.data_dir.clone()).into());
+                };
+                kill_process(holder, Signal::TERM).with_context(context)?;
+                lock = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock))
+                    .await?
+                    .with_context(context)?;
+            }
+            Err(TryLockError::Error(error)) => return Err(error).with_context(context),
         }
+        // A full disk must not stop us here, before the hook can be told of it.
+        let _ = lock.set_len(0);
+        if starter == Starter::Client {
+            let _ = writeln!(lock, "{}", std::process::id());
+        }
+        Ok(Self { lock, lock_path, bound: None })
     }
 
     /// The socket from systemd, if any, and the configured one, if that is another.
     pub fn listen(&mut self, socket: &Path, inherited: Option<UnixListener>) -> Result<Vec<UnixListener>> {
-        let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
         let inherited_file = inherited.as_ref().and_then(|it| identity(it.local_addr().ok()?.as_pathname()?));
         let mut listeners = Vec::from_iter(inherited);
         if inherited_file.is_none() || inherited_file != identity(socket) {
             listeners.push(bind(socket).with_context(|| format!("cannot listen on {}", socket.display()))?);
-            self.bound = Some(socket.to_owned());
+            self.bound = identity(socket).map(|id| (socket.to_owned(), id));
         }
         Ok(listeners)
     }
@@ -69,10 +96,16 @@ impl Instance {
 
 impl Drop for Instance {
     fn drop(&mut self) {
-        if let Some(socket) = self.bound.as_ref().filter(|_| !self.is_deleted()) {
+        if let Some((socket, _)) = self.bound.as_ref().filter(|(socket, id)| identity(socket) == Some(*id)) {
             let _ = fs::remove_file(socket);
         }
     }
+}
+
+type FileId = (u64, u64);
+
+fn identity(path: &Path) -> Option<FileId> {
+    fs::metadata(path).ok().map(|file| (file.dev(), file.ino()))
 }
 
 fn bind(socket: &Path) -> Result<UnixListener> {

@@ -12,7 +12,7 @@ use crate::{
     Args,
     daemon::{Daemon, Live},
     delivery::{self, hook::Hook},
-    instance::Instance,
+    instance::{Instance, Starter},
     logging, reload, service, systemd,
 };
 
@@ -22,7 +22,12 @@ pub async fn run(args: Args) -> Result<()> {
     }
     rustix::process::umask(Mode::RWXG | Mode::RWXO);
     let inherited = systemd::listener()?;
-    let (daemon, mut instance) = match open(args).await {
+    let starter = match (&inherited, args.detached) {
+        (Some(_), _) => Starter::Systemd,
+        (None, true) => Starter::Client,
+        (None, false) => Starter::Person,
+    };
+    let (daemon, mut instance) = match open(args, starter).await {
         Ok(opened) => opened,
         Err(error) => {
             service::refuse_waiting_callers(inherited, format!("sentineld cannot start: {error:#}")).await;
@@ -54,12 +59,12 @@ pub async fn run(args: Args) -> Result<()> {
     Ok(())
 }
 
-async fn open(args: Args) -> Result<(Arc<Daemon>, Instance)> {
+async fn open(args: Args, starter: Starter) -> Result<(Arc<Daemon>, Instance)> {
     let setup = Setup::new(args.config.as_deref())?;
     let live = Live { settings: setup.settings()?, catalog: Arc::new(setup.catalog()?) };
     logging::set_level(live.settings.log_level);
     let paths = setup.paths(&live.settings)?;
-    let instance = Instance::claim(&paths)?;
+    let instance = Instance::claim(&paths, starter).await?;
     let hook = Hook { runner: args.hook_socket };
     let writer = Store::open(&paths.database());
     hook.tell_of_failed_start(&paths, &live, writer.as_ref().err()).await;

@@ -91,7 +91,7 @@ fn print(out: &mut Output, source: &str, item: &ItemKey, mut findings: Vec<Findi
             severity
                 .styled(BOLD, format_args!(" {source} {}={} heur={}", item.kind, item.name, first.signal)),
         )?;
-        let lines = Edits::new(Detail::Whole, [(item.name.as_str(), findings.as_slice())]).unshown(0);
+        let lines = Edits::new(Detail::Whole, [(item.name.as_str(), findings.as_slice())]).lines(0);
         lines.into_iter().try_for_each(|line| out.line(line))?;
         out.line("")?;
     }

@@ -18,14 +18,12 @@ pub async fn run(server: String, daemon: &Daemon, out: &mut Output) -> Result<Ex
     for (place, difference) in differences.iter().enumerate() {
         let lines = match difference.findings.is_empty() {
             true => vec!["  not stored, because the server is flapping".into()],
-            false => edits.unshown(place),
+            false if edits.has_unshown(place) => edits.lines(place),
+            false => continue,
         };
-        if !lines.is_empty() {
-            out.line(
-                Line::default().styled(BOLD, format_args!("{} {}", difference.item_type, difference.item)),
-            )?;
-            lines.into_iter().try_for_each(|line| out.line(line))?;
-        }
+
+        out.line(Line::default().styled(BOLD, format_args!("{} {}", difference.item_type, difference.item)))?;
+        lines.into_iter().try_for_each(|line| out.line(line))?;
     }
     match differences.first() {
         Some(first) => {

@@ -56,18 +56,16 @@ fn print(
         let mut edits =
             Edits::new(detail, change.iter().map(|alert| (alert.item.as_str(), alert.findings.as_slice())));
         for (place, alert) in change.iter().enumerate() {
-            let evidence = edits.unshown(place);
             out.line(Line::default().styled(severity_style(&alert.severity).bold(), alert.headline()))?;
             out.line(format_args!("  {}", origin(alert, detail)))?;
-            let as_above = if evidence.is_empty() { "the same edit as above; " } else { "" };
-            evidence.into_iter().try_for_each(|line| out.line(line))?;
+            edits.lines(place).into_iter().try_for_each(|line| out.line(line))?;
             for older in folds.get(&alert.id).into_iter().flatten() {
                 let summary = format!("{} {}", older.severity, older.signals.join(", "));
                 let start =
                     format!("  earlier, still open: alert {}, {}, ", older.id, time::local(&older.time));
                 out.line(Line::from(start).styled(severity_style(&older.severity), summary))?;
             }
-            out.line(Line::default().styled(DIM, format_args!("  {as_above}{}", next_step(alert))))?;
+            out.line(Line::default().styled(DIM, format_args!("  {}", next_step(alert))))?;
             if detail == Detail::Brief {
                 out.line("")?;
             }

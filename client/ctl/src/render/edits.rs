@@ -57,9 +57,16 @@ impl<'a> Edits<'a> {
         Self { detail, edits, by_item }
     }
 
+    pub fn has_unshown(&self, item: usize) -> bool {
+        self.by_item
+            .get(item)
+            .into_iter()
+            .flatten()
+            .any(|place| self.edits.get(*place).is_some_and(|edit| !edit.is_shown))
+    }
+
     /// The lines for one item: its edits that no earlier call has shown, then a mention of those that one has.
-    /// Nothing, if all have been shown.
-    pub fn unshown(&mut self, item: usize) -> Vec<Line> {
+    pub fn lines(&mut self, item: usize) -> Vec<Line> {
         let limit = if self.detail == Detail::Brief { BRIEF_FINDINGS } else { usize::MAX };
         let (mut lines, mut repeated, mut shown, mut left_out) = (Vec::new(), Vec::new(), 0, 0);
         for place in self.by_item.get(item).into_iter().flatten() {
@@ -76,8 +83,8 @@ impl<'a> Edits<'a> {
         if left_out > 0 {
             lines.push(format!("  and {left_out} more findings in `show`").into());
         }
-        if !lines.is_empty() && !repeated.is_empty() {
-            lines.push(Line::default().styled(DIM, format_args!("  and as above: {}", some_of(&repeated))));
+        if !repeated.is_empty() {
+            lines.push(Line::default().styled(DIM, format_args!("  as above: {}", some_of(&repeated))));
         }
         lines
     }
@@ -104,7 +111,8 @@ impl Edit<'_> {
             }
         }
         if self.items.len() > 1 {
-            let note = format!("{INDENT}the same in {} items: {}", self.items.len(), some_of(&self.items));
+            let names = if detail == Detail::Whole { self.items.join(", ") } else { some_of(&self.items) };
+            let note = format!("{INDENT}the same in {} items: {names}", self.items.len());
             lines.push(Line::default().styled(DIM, note));
         }
         lines

@@ -95,6 +95,7 @@ async fn send_all(
             let mut sending = std::pin::pin!(pages.send(Ok(AlertPage { alerts: wire::alerts(page) })));
             if tokio::time::timeout(STALL, &mut sending).await.is_err() {
                 let _counted = follow.then(|| Counted::new(&daemon.followers.stalled));
+                tracing::warn!("a reader of alerts stopped reading");
                 let _ = sending.await;
             }
         }

@@ -1,0 +1,15 @@
+//! The real `sentinelctl` against a real daemon, as a person uses them.
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::indexing_slicing,
+    reason = "a test fails by panicking"
+)]
+
+mod bad_input;
+mod decisions;
+mod follow;
+mod printing;
+mod setup;
+mod systemd;

@@ -1,0 +1,147 @@
+//! A home folder of a test's own.
+
+use std::{
+    env, fs,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::mpsc::channel,
+};
+
+use notify::{Config, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+use sentinel_sdk::{Connection, Paths};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::{PATIENCE, Ran, Running, json_lines, programs};
+
+/// A daemon that a client started in it ends when the folder is deleted.
+pub struct Home {
+    pub path: PathBuf,
+    programs: PathBuf,
+    inherits_environment: bool,
+    _folder: Option<TempDir>,
+}
+
+impl Default for Home {
+    fn default() -> Self {
+        let folder = TempDir::new().unwrap();
+        Self {
+            path: folder.path().to_owned(),
+            programs: programs(),
+            inherits_environment: false,
+            _folder: Some(folder),
+        }
+    }
+}
+
+impl Home {
+    pub const CONFIG: &str = ".config/mcp-schema-sentinel/config.toml";
+    pub const DATA: &str = ".local/share/mcp-schema-sentinel";
+
+    /// The home of the running service manager, with the programs that are installed in it.
+    pub fn of_service_manager() -> Self {
+        assert!(env::var_os("SENTINEL_TEST_HOME_IS_THROWAWAY").is_some(), "this test installs into $HOME");
+        let path = PathBuf::from(env::var_os("HOME").unwrap());
+        Self { programs: path.join(".local/bin"), path, inherits_environment: true, _folder: None }
+    }
+
+    pub fn paths(&self) -> Paths {
+        let data_dir = self.path.join(Self::DATA);
+        Paths { socket: data_dir.join("sentinel.sock"), data_dir }
+    }
+
+    /// Saves as editors do, by renaming.
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        let (path, draft) = (self.path.join(name), self.path.join(".draft"));
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&draft, contents).unwrap();
+        fs::rename(draft, &path).unwrap();
+        path
+    }
+
+    /// Written by another process: a file that any of our threads has open for writing cannot be run.
+    pub fn script(&self, name: &str, body: &str) -> PathBuf {
+        let path = self.path.join(name);
+        let mut copy = Command::new("sh");
+        copy.args(["-c", r#"cat >"$0.new" && mv "$0.new" "$0""#]).arg(&path);
+        Ran::with_input(&mut copy, format!("#!/bin/sh\ncd \"$(dirname \"$0\")\"\n{body}\n").as_bytes())
+            .exits(0);
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+        path
+    }
+
+    /// Sets `alert_hook` to a shell script that runs in this folder.
+    pub fn hook(&self, body: &str) {
+        self.script("hook", body);
+        self.write(Self::CONFIG, "alert_hook = \"~/hook\"");
+    }
+
+    /// A program of the workspace, or any other by its absolute path.
+    pub fn command(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(self.programs.join(program));
+        if !self.inherits_environment {
+            command.env_clear().env("HOME", &self.path).env("PATH", "/usr/bin:/bin");
+        }
+        command.current_dir(&self.path);
+        command
+    }
+
+    pub fn daemon(&self) -> Running {
+        let daemon = Running::start(&mut self.command("sentineld"));
+        daemon.logs("ready");
+        daemon
+    }
+
+    pub async fn connect(&self) -> Connection {
+        Connection::open(&self.paths()).await.unwrap()
+    }
+
+    /// `arguments` are split at spaces.
+    pub fn ctl(&self, arguments: &str) -> Ran {
+        Ran::of(self.command("sentinelctl").args(arguments.split(' ')))
+    }
+
+    pub fn observe(&self, manifest: &Value, arguments: &str) -> Ran {
+        let mut command = self.command("sentinelctl");
+        Ran::with_input(
+            command.args(["observe", "-"]).args(arguments.split(' ')),
+            manifest.to_string().as_bytes(),
+        )
+    }
+
+    /// Waits until the file has at least `count` whole lines, and returns them as JSON.
+    #[track_caller]
+    pub fn lines_of(&self, name: impl AsRef<Path>, count: usize) -> Vec<Value> {
+        json_lines(&self.wait_for(name, |text| text.ends_with('\n') && text.lines().count() >= count))
+    }
+
+    #[track_caller]
+    pub fn wait_for(&self, name: impl AsRef<Path>, is_ready: impl Fn(&str) -> bool) -> String {
+        let path = self.path.join(name);
+        let (sender, events) = channel();
+        let mut watcher =
+            RecommendedWatcher::new(sender, Config::default().with_event_kinds(EventKindMask::CORE)).unwrap();
+        watcher.watch(path.parent().unwrap(), RecursiveMode::NonRecursive).unwrap();
+        loop {
+            let text = fs::read_to_string(&path).unwrap_or_default();
+            if is_ready(&text) {
+                return text;
+            }
+            assert!(events.recv_timeout(PATIENCE).is_ok(), "{} holds only:\n{text}", path.display());
+        }
+    }
+
+    /// Whether any file in the data folder holds `text`.
+    pub fn stores(&self, text: &str) -> bool {
+        fn holds(path: &Path, text: &[u8]) -> bool {
+            match fs::read_dir(path) {
+                Ok(mut entries) => entries.any(|entry| holds(&entry.unwrap().path(), text)),
+                Err(_) => {
+                    fs::read(path).is_ok_and(|bytes| bytes.windows(text.len()).any(|window| window == text))
+                }
+            }
+        }
+        holds(&self.paths().data_dir, text.as_bytes())
+    }
+}

@@ -1,0 +1,37 @@
+//! Throwaway homes with real daemons in them, for tests and benchmarks.
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::indexing_slicing,
+    reason = "a test fails by panicking"
+)]
+
+mod home;
+pub mod manifests;
+mod process;
+
+use std::{env, path::PathBuf, time::Duration};
+
+pub use home::Home;
+pub use process::{Ran, Running};
+
+/// Only a failing test ever waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Where cargo put the workspace's programs.
+pub fn programs() -> PathBuf {
+    let folder = env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned();
+    assert!(folder.join("sentineld").exists(), "sentineld is not built; test with --workspace");
+    folder
+}
+
+pub fn repository() -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+pub fn json_lines(text: &str) -> Vec<serde_json::Value> {
+    text.lines()
+        .map(|line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}")))
+        .collect()
+}
