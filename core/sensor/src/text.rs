@@ -31,7 +31,9 @@ pub fn visible_json(json: &str) -> Cow<'_, str> {
 }
 
 fn escape_unseen(text: &str, escape: impl Fn(&mut String, char)) -> Cow<'_, str> {
-    if !text.contains(is_unseen) {
+    // Without an early exit this compiles to vector instructions, and nearly all text passes it.
+    let is_plain = text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'));
+    if is_plain || !text.contains(is_unseen) {
         return Cow::Borrowed(text);
     }
     let mut out = String::with_capacity(text.len() + 16);

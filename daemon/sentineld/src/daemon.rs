@@ -11,7 +11,7 @@ use sentinel_configs::settings::Settings;
 use sentinel_core::Catalog;
 use sentinel_sdk::{Paths, Setup};
 use sentinel_store::{Error, Store};
-use tokio::sync::{RwLock, watch};
+use tokio::sync::{Notify, RwLock, watch};
 use tonic::Status;
 
 use crate::{
@@ -51,6 +51,8 @@ pub struct Daemon {
     pub troubles: watch::Sender<BTreeMap<Trouble, String>>,
     /// Held for reading by each channel while it delivers.
     pub delivering: RwLock<()>,
+    /// Signalled after each piece of work on the pool.
+    pub worked: Notify,
     pub stopping: watch::Sender<bool>,
     live: Mutex<Arc<Live>>,
     writer: Mutex<Store>,
@@ -76,6 +78,7 @@ impl Daemon {
             alerts: watch::Sender::default(),
             troubles: watch::Sender::default(),
             delivering: RwLock::default(),
+            worked: Notify::new(),
             stopping: watch::Sender::default(),
             live: Mutex::new(Arc::new(live)),
             writer: Mutex::new(writer),
@@ -152,9 +155,9 @@ impl Daemon {
         work: impl FnOnce(&Self) -> Result<T, Status> + Send + 'static,
     ) -> Result<T, Status> {
         let daemon = self.clone();
-        tokio::task::spawn_blocking(move || work(&daemon))
-            .await
-            .map_err(|error| Status::internal(error.to_string()))?
+        let result = tokio::task::spawn_blocking(move || work(&daemon)).await;
+        self.worked.notify_one();
+        result.map_err(|error| Status::internal(error.to_string()))?
     }
 
     pub async fn save_sightings(self: Arc<Self>) {

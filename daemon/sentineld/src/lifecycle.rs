@@ -13,7 +13,7 @@ use crate::{
     daemon::{Daemon, Live},
     delivery::{self, hook::Hook},
     instance::{Instance, Starter},
-    logging, reload, service, systemd,
+    logging, memory, reload, service, systemd,
 };
 
 pub async fn run(args: Args) -> Result<()> {
@@ -40,6 +40,7 @@ pub async fn run(args: Args) -> Result<()> {
     reload::start(&daemon);
     delivery::start(&daemon);
     tokio::spawn(Daemon::save_sightings(daemon.clone()));
+    tokio::spawn(memory::release_when_quiet(daemon.clone()));
     tokio::spawn(systemd::watchdog(daemon.clone()));
     tracing::info!(socket = %daemon.paths.socket.display(), data_dir = %daemon.paths.data_dir.display(), "ready");
     systemd::notify(sd_notify::NotifyState::Ready);

@@ -5,6 +5,7 @@ mod delivery;
 mod instance;
 mod lifecycle;
 mod logging;
+mod memory;
 mod reload;
 mod repeats;
 mod service;
@@ -37,6 +38,7 @@ struct Args {
 }
 
 fn main() -> ExitCode {
+    memory::use_one_arena();
     let args = Args::parse();
     logging::init();
     let result = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8).build();

@@ -13,7 +13,7 @@ use crate::{
     wire,
 };
 
-/// Above this, hashing would hold up other callers and the memory that judging took is worth giving back.
+/// Above this, hashing would hold up other callers.
 const LARGE_BYTES: usize = 1 << 20;
 
 #[tonic::async_trait]
@@ -34,9 +34,6 @@ impl Reports for Service {
             .0
             .blocking(move |daemon| observe(daemon, &server, read(request, observed_at)?, content))
             .await;
-        if content.is_none() {
-            release_memory();
-        }
         response.map(Response::new)
     }
 }
@@ -104,11 +101,4 @@ fn observe(
         }
         Ok(response)
     })
-}
-
-/// glibc keeps freed memory for itself, which after one huge manifest would be hundreds of megabytes.
-fn release_memory() {
-    #[cfg(target_env = "gnu")]
-    #[expect(unsafe_code, reason = "malloc_trim has no preconditions")]
-    tokio::task::spawn_blocking(|| unsafe { libc::malloc_trim(0) });
 }
