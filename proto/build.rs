@@ -19,6 +19,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .field_attribute("Finding.before", as_json)
         .field_attribute("Finding.after", as_json)
         .field_attribute("Finding.rule", if_present)
+        .field_attribute("Finding.decoded", if_present)
         .field_attribute("Finding.range", if_present)
         .compile_fds(descriptors)?;
     Ok(())

@@ -24,6 +24,7 @@ impl From<Finding> for v1::Finding {
             before: finding.before.map(|value| value.to_string()),
             after: finding.after.map(|value| value.to_string()),
             rule: finding.rule,
+            decoded: finding.decoded,
             range: finding
                 .range
                 .map(|range| v1::ByteRange { start: range.start as u32, end: range.end as u32 }),

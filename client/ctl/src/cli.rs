@@ -76,9 +76,15 @@ pub enum Command {
     Announce(announce::Command),
     /// Scan manifest files for hidden orders, with no daemon and no state
     #[command(
-        after_help = "Examples:\n  sentinelctl check tools.json\n  sentinelctl check --format jsonl manifests/*.json"
+        after_help = "Examples:\n  sentinelctl check tools.json\n  sentinelctl check --together --format jsonl manifests/*.json"
     )]
     Check(check::Args),
+    /// List, explain and test the rules
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  sentinelctl rules list\n  sentinelctl rules explain drop-instructions\n  sentinelctl rules test own.toml"
+    )]
+    Rules(rules::Command),
     /// Print a completion script for a shell
     #[command(
         after_help = "Example:\n  sentinelctl completions bash > ~/.local/share/bash-completion/completions/sentinelctl"

@@ -100,7 +100,12 @@ impl Setup {
     }
 
     pub fn catalog(&self) -> Result<Catalog, Error> {
-        let files: Result<Vec<_>, _> = self.rule_files()?.iter().map(|path| read_toml(path, true)).collect();
+        Self::catalog_of(&self.rule_files()?)
+    }
+
+    /// The built-in rules with these files laid over them.
+    pub fn catalog_of(rule_files: &[PathBuf]) -> Result<Catalog, Error> {
+        let files: Result<Vec<_>, _> = rule_files.iter().map(|path| read_toml(path, true)).collect();
         Ok(Catalog::new(&files?)?)
     }
 

@@ -49,7 +49,6 @@ fn rewrite(kind: ItemKind, position: Position, value: &Value) -> Value {
                     kept.insert(key.clone(), member);
                 }
             }
-            // Another crate in the build may have switched serde_json to insertion order.
             kept.sort_keys();
             Value::Object(kept)
         }

@@ -80,6 +80,9 @@ pub struct Finding {
     /// The matched bytes of the string, or the key, at `pointer`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub range: Option<Range<usize>>,
+    /// What those bytes say, if they are disguised.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decoded: Option<String>,
 }
 
 impl Finding {
@@ -93,6 +96,7 @@ impl Finding {
             after: None,
             rule: None,
             range: None,
+            decoded: None,
         }
     }
 

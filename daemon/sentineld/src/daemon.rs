@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use sentinel_configs::settings::Settings;
 use sentinel_core::Catalog;
 use sentinel_sdk::{Paths, Setup};
-use sentinel_store::{Error, Store};
+use sentinel_store::{Error, Rules, Store};
 use tokio::sync::{Notify, RwLock, watch};
 use tonic::Status;
 
@@ -28,6 +28,12 @@ const SIGHTINGS_DELAY: Duration = Duration::from_secs(30);
 pub struct Live {
     pub settings: Settings,
     pub catalog: Arc<Catalog>,
+}
+
+impl Live {
+    pub fn rules(&self) -> Rules<'_> {
+        Rules { catalog: &self.catalog, tuning: &self.settings.tuning }
+    }
 }
 
 /// What can be wrong while the daemon goes on running.

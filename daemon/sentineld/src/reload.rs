@@ -1,6 +1,9 @@
-//! Applies edits to the config and the rule files. A bad edit leaves the last good one running.
+//! Applies edits to the config and the rule files, and rescans under a new catalog. A bad edit
+//! leaves the last good one running.
 
 use std::{path::PathBuf, sync::Arc};
+
+use jiff::Timestamp;
 
 use crate::{
     daemon::{Daemon, Live, Trouble},
@@ -11,7 +14,11 @@ use crate::{
 pub fn start(daemon: &Arc<Daemon>) {
     match FileWatch::new() {
         Ok(watch) => drop(tokio::spawn(follow_edits(daemon.clone(), watch))),
-        Err(error) => daemon.set_trouble(Trouble::Watch, Some(unwatched(error))),
+        Err(error) => {
+            daemon.set_trouble(Trouble::Watch, Some(unwatched(error)));
+            let daemon = daemon.clone();
+            tokio::spawn(async move { rescan(&daemon).await });
+        }
     }
 }
 
@@ -22,7 +29,10 @@ async fn follow_edits(daemon: Arc<Daemon>, mut watch: FileWatch) {
         files.extend([setup.config.clone(), setup.rules_dir()]);
         daemon.set_trouble(Trouble::Watch, watch.aim(&files).err().map(unwatched));
         reload(&daemon).await;
-        watch.changed().await;
+        tokio::select! {
+        () = rescan(&daemon) => watch.changed().await,
+        () = watch.changed() => {}
+        }
     }
 }
 
@@ -56,6 +66,29 @@ async fn reload(daemon: &Arc<Daemon>) {
     }
     daemon.set_trouble(Trouble::Config, config_trouble);
     daemon.set_trouble(Trouble::Catalog, catalog_trouble);
+}
+
+/// One server at a time, so that reports are judged in between. What is left undone is done at the next edit
+/// or start.
+async fn rescan(daemon: &Arc<Daemon>) {
+    let version = daemon.live().catalog.version().to_owned();
+    let due = daemon.read(move |store| store.due_for_rescan(&version)).await.unwrap_or_default();
+    for server in &due {
+        let (server, shared) = (server.clone(), daemon.clone());
+        let rescanned = daemon.change(move |store| {
+            let live = shared.live();
+            if !store.rescan(&server, live.rules(), Timestamp::now())?.is_empty() {
+                shared.alerts.send_replace(());
+            }
+            Ok(())
+        });
+        if rescanned.await.is_err() {
+            return;
+        }
+    }
+    if !due.is_empty() {
+        tracing::info!(servers = due.len(), "rescanned under the new catalog");
+    }
 }
 
 fn unwatched(error: notify::Error) -> String {

@@ -11,8 +11,11 @@ CREATE TABLE servers (
     last_seen INTEGER NOT NULL,
     version TEXT,
     protocol_version TEXT,
+    -- The catalog under which all of its current definitions have been scanned.
+    catalog_version TEXT NOT NULL,
     -- Summaries kept at each write, so that `status` reads one row a server however many alerts there are.
     items INTEGER NOT NULL DEFAULT 0,
+    tools INTEGER NOT NULL DEFAULT 0,
     untrusted INTEGER NOT NULL DEFAULT 0,
     flapping INTEGER NOT NULL DEFAULT 0,
     open_alerts INTEGER NOT NULL DEFAULT 0,
@@ -30,6 +33,14 @@ CREATE TABLE pins (
     item TEXT NOT NULL,
     pin TEXT NOT NULL,
     PRIMARY KEY (server, item_type, item)
+) STRICT, WITHOUT ROWID;
+
+-- Every pinned tool under a key that it shares with the names that could be mistaken for it.
+CREATE TABLE tool_names (
+    likeness TEXT NOT NULL,
+    server INTEGER NOT NULL REFERENCES servers,
+    name TEXT NOT NULL,
+    PRIMARY KEY (likeness, server, name)
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE open_alerts (

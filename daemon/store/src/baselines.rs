@@ -1,14 +1,17 @@
 //! Loads and saves a server's baseline, and the definitions that it refers to.
 
+use std::collections::BTreeMap;
+
 use rusqlite::{Connection, OptionalExtension, params, types::FromSqlError};
 use sentinel_core::{
-    Catalog, Finding, Fingerprint, Item, ItemKey, ServerId, json,
+    Catalog, Finding, Fingerprint, Item, ItemKey, ItemKind, ServerId, json,
     trust::{self, Baseline, Ledger, State},
 };
 
 use crate::{
     Result, Store,
     columns::{self, Json, Print},
+    neighbours::{self, Others},
     servers,
 };
 
@@ -35,11 +38,13 @@ impl Store {
     /// What the server showed last, against what is trusted now.
     pub fn differences(&self, server: &ServerId, catalog: &Catalog) -> Result<Vec<Difference>> {
         let mut differences = Vec::new();
-        for (item, pin) in self.baseline(server)?.drifted() {
+        let (row, baseline) = (servers::row(&self.db, server)?, self.baseline(server)?);
+        for (item, pin) in baseline.drifted() {
             let pinned = self.definition(server, item, pin.pinned())?;
             let served = self.definition(server, item, pin.served())?;
+            let neighbours = neighbours::around(&self.db, row, &baseline, served.iter(), Others::All)?;
             let findings = match served.is_some() == pin.served().is_some() {
-                true => trust::compare(catalog, pin, pinned.as_ref(), served.as_ref()),
+                true => trust::compare(catalog, &neighbours, pin, pinned.as_ref(), served.as_ref()),
                 false => Vec::new(),
             };
             differences.push(Difference { item: item.clone(), findings });
@@ -71,11 +76,14 @@ pub(crate) fn save(db: &Connection, server: i64, before: &Baseline, after: &Base
     let mut replace = db.prepare_cached("REPLACE INTO pins VALUES (?1, ?2, ?3, ?4)")?;
     for (key, pin) in after.pins.iter().filter(|(key, pin)| before.pins.get(key) != Some(pin)) {
         replace.execute(params![server, key.kind.as_str(), key.name, Json(pin)])?;
+        if key.kind == ItemKind::Tool && !before.pins.contains_key(key) {
+            neighbours::add(db, server, &key.name)?;
+        }
     }
     let items =
         after.pins.iter().filter(|(key, pin)| key.kind.is_definition() && pin.served().is_some()).count();
     db.prepare_cached(
-        "UPDATE servers SET version = ?2, items = ?3, untrusted = ?4, flapping = ?5, (open_alerts, worst) =
+        "UPDATE servers SET version = ?2, items = ?3, untrusted = ?4, flapping = ?5, tools = ?6, (open_alerts, worst) =
              (SELECT count(*), max(severity) FROM open_alerts WHERE server = ?1 AND NOT suppressed)
          WHERE id = ?1",
     )?
@@ -84,12 +92,27 @@ pub(crate) fn save(db: &Connection, server: i64, before: &Baseline, after: &Base
         after.ledger.version(),
         items as i64,
         after.untrusted().count() as i64,
-        after.ledger.flapping_variants() as i64
+        after.ledger.flapping_variants() as i64,
+ neighbours::own_tools(after).count() as i64
     ])?;
     Ok(())
 }
 
-pub(crate) fn definition(
+pub(crate) type Definitions = BTreeMap<(ItemKey, Fingerprint), Item>;
+
+/// As many of those `wanted` as were stored.
+pub(crate) fn definitions(
+    db: &Connection,
+    server: i64,
+    wanted: Vec<(ItemKey, Fingerprint)>,
+) -> Result<Definitions> {
+    let found = wanted
+        .into_iter()
+        .map(|(key, print)| Ok(definition(db, server, &key, print)?.map(|item| ((key, print), item))));
+    found.filter_map(Result::transpose).collect()
+}
+
+fn definition(
     db: &Connection,
     server: i64,
     item: &ItemKey,

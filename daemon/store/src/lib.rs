@@ -10,6 +10,7 @@ mod columns;
 mod database;
 mod error;
 mod history;
+mod neighbours;
 mod observe;
 mod outbox;
 mod servers;

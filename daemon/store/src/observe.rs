@@ -6,11 +6,13 @@ use jiff::Timestamp;
 use rusqlite::Connection;
 use sentinel_core::{
     Catalog, ItemKey, ItemKind, Server, ServerId,
-    trust::{self, Baseline, Context, Decision, Ground, Judgement, Report, Tuning},
+    trust::{self, Alert, Baseline, Context, Decision, Ground, Judgement, Report, Tuning},
 };
 
 use crate::{
-    Action, AlertRecord, Channel, Event, Result, Store, alerts, announcements, baselines, outbox, servers,
+    Action, AlertRecord, Channel, Event, Result, Store, alerts, announcements, baselines,
+    neighbours::{self, Others},
+    outbox, servers,
 };
 
 #[derive(Clone, Copy)]
@@ -45,7 +47,7 @@ impl Store {
         let channels = self.channels.clone();
         self.write(|db| {
             let observed_at = report.time(now);
-            let row = servers::register(db, server, observed_at)?;
+            let row = servers::register(db, server, observed_at, rules.catalog.version())?;
             let mut before = baselines::load(db, row)?;
             let mut baseline = before.clone();
             let judgement = judge(db, row, &server.id, &mut baseline, report, rules, now)?;
@@ -65,23 +67,15 @@ impl Store {
             for decision in judgement.decisions {
                 record_decision(db, row, decision, now, &mut outcome)?;
             }
-            let change_id = alerts::newest(db)? + 1;
-            for (alert, id) in judgement.alerts.into_iter().zip(change_id..) {
-                let record = AlertRecord {
-                    id,
-                    server: server.clone(),
-                    alert,
-                    time: now,
-                    observed_at,
-                    change_id,
-                    version: report.manifest.version.clone(),
-                    catalog_version: rules.catalog.version().to_owned(),
-                    settled: None,
-                    folded_under: None,
-                };
-                record_alert(db, row, &record, &channels)?;
-                outcome.alerts.extend((!record.alert.suppressed).then_some(record));
-            }
+            let origin = Origin {
+                row,
+                server,
+                version: &report.manifest.version,
+                catalog: rules.catalog,
+                observed_at,
+                now,
+            };
+            outcome.alerts = origin.record(db, judgement.alerts, &channels)?;
             for key in &judgement.standing {
                 let record = alerts::get(db, alerts::id(db, row, key)?)?;
                 outcome.standing.extend((!record.alert.suppressed).then_some(record));
@@ -91,6 +85,39 @@ impl Store {
             before.ledger.saw(report.kinds(), observed_at, now);
             outcome.repeatable = judgement.repeatable && before == baseline;
             Ok(outcome)
+        })
+    }
+
+    /// Scans the server's current definitions under this catalog, and returns the alerts for what is new.
+    pub fn rescan(
+        &mut self,
+        server: &Server,
+        Rules { catalog, tuning }: Rules<'_>,
+        now: Timestamp,
+    ) -> Result<Vec<AlertRecord>> {
+        let channels = self.channels.clone();
+        self.write(|db| {
+            let row = servers::row(db, &server.id)?;
+            let before = baselines::load(db, row)?;
+            let mut baseline = before.clone();
+            let definitions = &baselines::definitions(db, row, baseline.current_definitions())?;
+            let neighbours = &neighbours::around(db, row, &baseline, definitions.values(), Others::Earlier)?;
+            let context = Context {
+                server: &server.id,
+                catalog,
+                neighbours,
+                tuning,
+                announcements: &[],
+                definitions,
+                now,
+            };
+            let raised = trust::rescan(&mut baseline, &context).alerts;
+            let version = &baseline.ledger.version().map(str::to_owned);
+            let records = Origin { row, server, version, catalog, observed_at: now, now }
+                .record(db, raised, &channels)?;
+            baselines::save(db, row, &before, &baseline)?;
+            db.execute("UPDATE servers SET catalog_version = ?2 WHERE id = ?1", (row, catalog.version()))?;
+            Ok(records)
         })
     }
 
@@ -125,17 +152,13 @@ fn judge(
     Rules { catalog, tuning }: Rules<'_>,
     now: Timestamp,
 ) -> Result<Judgement> {
-    let mut definitions = BTreeMap::new();
-    for (key, fingerprint) in baseline.wanted(report, now) {
-        if let Some(item) = baselines::definition(db, row, &key, fingerprint)? {
-            definitions.insert((key, fingerprint), item);
-        }
-    }
+    let definitions = &baselines::definitions(db, row, baseline.wanted(report, now))?;
+    let neighbours = &neighbours::around(db, row, baseline, baseline.unfamiliar(report), Others::All)?;
     let announcements = &announcements::unexpired_at(db, row, report.time(now), now)?;
     Ok(trust::judge(
         baseline,
         report,
-        &Context { server, catalog, tuning, announcements, definitions: &definitions, now },
+        &Context { server, catalog, neighbours, tuning, announcements, definitions, now },
     ))
 }
 
@@ -170,16 +193,44 @@ fn record_decision(
     Ok(())
 }
 
-fn record_alert(db: &Connection, server: i64, record: &AlertRecord, channels: &[Channel]) -> Result<()> {
-    let alert = &record.alert;
-    alerts::insert(db, server, record)?;
-    let signals: Vec<_> = alert.signals().iter().map(ToString::to_string).collect();
-    let event = Event::about(record.time, Action::Alerted, &alert.key.item, alert.key.observed);
-    Event {
-        alert: Some(record.id),
-        detail: Some(format!("{} {}", alert.severity, signals.join(", "))),
-        ..event
+/// What the alerts of one change have in common.
+struct Origin<'a> {
+    row: i64,
+    server: &'a Server,
+    version: &'a Option<String>,
+    catalog: &'a Catalog,
+    observed_at: Timestamp,
+    now: Timestamp,
+}
+
+impl Origin<'_> {
+    /// Stores the alerts, and queues and returns those that are not suppressed.
+    fn record(&self, db: &Connection, raised: Vec<Alert>, channels: &[Channel]) -> Result<Vec<AlertRecord>> {
+        let change_id = alerts::newest(db)? + 1;
+        let mut records = Vec::new();
+        for (alert, id) in raised.into_iter().zip(change_id..) {
+            let signals: Vec<_> = alert.signals().iter().map(ToString::to_string).collect();
+            let detail = Some(format!("{} {}", alert.severity, signals.join(", ")));
+            let event = Event::about(self.now, Action::Alerted, &alert.key.item, alert.key.observed);
+            let record = AlertRecord {
+                id,
+                server: self.server.clone(),
+                alert,
+                time: self.now,
+                observed_at: self.observed_at,
+                change_id,
+                version: self.version.clone(),
+                catalog_version: self.catalog.version().to_owned(),
+                settled: None,
+                folded_under: None,
+            };
+            alerts::insert(db, self.row, &record)?;
+            Event { alert: Some(id), detail, ..event }.append(db, self.row)?;
+            if !record.alert.suppressed {
+                outbox::enqueue(db, channels, id)?;
+                records.push(record);
+            }
+        }
+        Ok(records)
     }
-    .append(db, server)?;
-    if alert.suppressed { Ok(()) } else { outbox::enqueue(db, channels, record.id) }
 }

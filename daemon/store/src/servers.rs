@@ -52,6 +52,13 @@ impl Store {
         Ok(select.query_map([], record)?.collect::<Result<_, _>>()?)
     }
 
+    /// Those whose definitions were last scanned under another catalog than this.
+    pub fn due_for_rescan(&self, catalog_version: &str) -> Result<Vec<Server>> {
+        let mut select =
+            self.db.prepare_cached(&format!("{SELECT} WHERE catalog_version != ?1 ORDER BY id"))?;
+        Ok(select.query_map([catalog_version], columns::server)?.collect::<Result<_, _>>()?)
+    }
+
     /// The server with this name, or else the one whose id starts so.
     pub fn find_server(&self, query: &str) -> Result<ServerRecord> {
         let matching = |condition: &str, value: &str| -> Result<Vec<ServerRecord>> {
@@ -86,14 +93,20 @@ pub(crate) fn row(db: &Connection, id: &ServerId) -> Result<i64> {
     find_row(db, id)?.ok_or_else(|| Error::NoSuchServer(id.to_string()))
 }
 
-pub(crate) fn register(db: &Connection, server: &Server, seen: Timestamp) -> Result<i64> {
+pub(crate) fn register(
+    db: &Connection,
+    server: &Server,
+    seen: Timestamp,
+    catalog_version: &str,
+) -> Result<i64> {
     if let Some(row) = find_row(db, &server.id)? {
         return Ok(row);
     }
     let mut insert = db.prepare_cached(
-        "INSERT INTO servers (digest, name, scope, first_seen, last_seen) VALUES (?1, ?2, ?3, ?4, ?4)",
+        "INSERT INTO servers (digest, name, scope, first_seen, last_seen, catalog_version)
+         VALUES (?1, ?2, ?3, ?4, ?4, ?5)",
     )?;
-    Ok(insert.insert(params![server.id.as_str(), server.name, server.scope, Time(seen)])?)
+    Ok(insert.insert(params![server.id.as_str(), server.name, server.scope, Time(seen), catalog_version])?)
 }
 
 pub(crate) fn saw(

@@ -1,11 +1,14 @@
 //! `check`: scans manifest files with no daemon and no state.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result};
-use sentinel_core::{Catalog, Finding, ItemKey, Manifest};
+use rayon::prelude::*;
+use sentinel_core::{Catalog, Finding, ForeignTool, ItemKey, ItemKind, Manifest, Neighbours, likeness};
 use sentinel_proto::v1;
-use sentinel_sdk::Setup;
 use serde::Serialize;
 
 use crate::{
@@ -19,6 +22,9 @@ pub struct Args {
     /// Manifests: {"tools": […]}, an array of tools or a JSON-RPC response; - for standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
+    /// Treat the files as the servers of one agent, and compare the names of their tools
+    #[arg(long)]
+    together: bool,
 }
 
 #[derive(Serialize)]
@@ -36,15 +42,26 @@ struct Checked {
 }
 
 pub fn run(args: Args, config: Option<&Path>, out: &mut Output) -> Result<Exit> {
-    let setup = Setup::new(config)?;
-    if setup.is_named {
-        setup.settings()?;
-    }
-    let catalog = setup.catalog()?;
+    let catalog = super::rules::setup(config)?.catalog()?;
+    let read = |file: &PathBuf| -> Result<Manifest> { Ok(Manifest::from_file(&input::read(file)?)?) };
+    let results = if args.together {
+        let manifests = in_parallel(&args.files, read);
+        let servers: Vec<_> = args
+            .files
+            .iter()
+            .zip(&manifests)
+            .filter_map(|(file, it)| Some((file, it.as_ref().ok()?)))
+            .collect();
+        let mut checked = check_together(&servers, &catalog).into_iter();
+        manifests.into_iter().filter_map(|manifest| manifest.map(|_| checked.next()).transpose()).collect()
+    } else {
+        in_parallel(&args.files, |file| read(file).map(|manifest| check(&manifest, &catalog, Vec::new())))
+    };
+
     let (mut items, mut findings, mut unread) = (0, 0, 0);
-    for file in &args.files {
+    for (file, result) in args.files.iter().zip(results) {
         let source = file.to_string_lossy();
-        match check(file, &catalog).with_context(|| source.to_string()) {
+        match result.with_context(|| source.to_string()) {
             Ok(checked) => {
                 items += checked.items;
                 for (item, found) in checked.flagged {
@@ -66,13 +83,43 @@ pub fn run(args: Args, config: Option<&Path>, out: &mut Output) -> Result<Exit> 
     Ok(if unread > 0 { Exit::Error } else { Exit::alerts_if(findings > 0) })
 }
 
-fn check(file: &Path, catalog: &Catalog) -> Result<Checked> {
-    let manifest = Manifest::from_file(&input::read(file)?)?;
+fn in_parallel<T: Sync, U: Send>(inputs: &[T], work: impl Fn(&T) -> U + Sync + Send) -> Vec<U> {
+    inputs.par_iter().map(work).collect()
+}
+
+fn tool_names(manifest: &Manifest) -> impl Iterator<Item = String> {
+    manifest.items().filter(|item| item.key.kind == ItemKind::Tool).map(|item| item.key.name.clone())
+}
+
+fn check_together(servers: &[(&PathBuf, &Manifest)], catalog: &Catalog) -> Vec<Checked> {
+    let mut by_likeness = HashMap::<_, Vec<_>>::new();
+    for (file, manifest) in servers {
+        let (server, among) = (file.display().to_string(), tool_names(manifest).count());
+        for name in tool_names(manifest) {
+            by_likeness.entry(likeness(&name)).or_default().push(ForeignTool {
+                server: server.clone(),
+                name,
+                among,
+            });
+        }
+    }
+    in_parallel(servers, |(file, manifest)| {
+        let (own, wanted) = (file.display().to_string(), manifest.items().flat_map(Neighbours::wanted));
+        let others = wanted.filter_map(|likeness| by_likeness.get(&likeness)).flat_map(|tools| {
+            tools.iter().filter(|tool| tool.server != own).take(Neighbours::MAX_PER_LIKENESS)
+        });
+        check(manifest, catalog, others.cloned().collect())
+    })
+}
+
+fn check(manifest: &Manifest, catalog: &Catalog, others: Vec<ForeignTool>) -> Checked {
+    let neighbours = Neighbours::new(tool_names(manifest), others);
     let flaws = (ItemKey::unread(), manifest.flaws.iter().map(|flaw| flaw.finding()).collect());
-    let scanned = manifest.items().chain(&manifest.strays).map(|item| (item.key.clone(), catalog.scan(item)));
+    let items: Vec<_> = manifest.items().chain(&manifest.strays).collect();
+    let scanned = in_parallel(&items, |item| (item.key.clone(), catalog.scan(item, &neighbours)));
     let flagged =
         [flaws].into_iter().chain(scanned).filter(|(_, findings): &(_, Vec<_>)| !findings.is_empty());
-    Ok(Checked { items: manifest.items().count(), flagged: flagged.collect() })
+    Checked { items: manifest.items().count(), flagged: flagged.collect() }
 }
 
 fn print(out: &mut Output, source: &str, item: &ItemKey, mut findings: Vec<Finding>) -> Result<()> {

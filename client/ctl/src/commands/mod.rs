@@ -6,6 +6,7 @@ pub mod check;
 mod diff;
 mod history;
 pub mod observe;
+pub mod rules;
 pub mod settle;
 pub mod show;
 pub mod status;
@@ -36,6 +37,7 @@ pub fn run(cli: Cli, out: &mut Output) -> Result<Exit> {
             Command::Dismiss(args) => settle::dismiss(args, &daemon.await?, out).await,
             Command::Announce(command) => announce::run(command, &daemon.await?, out).await,
             Command::Check(args) => check::run(args, config, out),
+            Command::Rules(command) => rules::run(command, config, out),
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "sentinelctl", &mut script);

@@ -92,12 +92,21 @@ impl<'a> Edits<'a> {
 
 impl Edit<'_> {
     fn lines(&self, detail: Detail) -> Vec<Line> {
-        let Finding { signal, severity, pointer, evidence, before, after, content, .. } = self.finding;
+        let Finding { signal, severity, pointer, evidence, before, after, content, rule, decoded, .. } =
+            self.finding;
         let place = if pointer.is_empty() { String::new() } else { format!("  {pointer}") };
         let title = Line::from("  ").styled(severity_style(severity), format_args!("{severity} {signal}"));
-        let mut lines = match content {
-            true => vec![title.styled(DIM, place), format!("{INDENT}\"{}\"", words::unpad(evidence)).into()],
-            false => vec![title.plain(format_args!(": {evidence}")).styled(DIM, place)],
+        let mut lines = match rule.as_ref().filter(|_| *content) {
+            Some(rule) => {
+                let title = title.plain(format_args!(": rule {rule}")).styled(DIM, place);
+                let decoded =
+                    decoded.iter().map(|text| format!("{INDENT}reads as \"{}\"", words::unpad(text)).into());
+                [title, format!("{INDENT}\"{}\"", words::unpad(evidence)).into()]
+                    .into_iter()
+                    .chain(decoded)
+                    .collect()
+            }
+            None => vec![title.plain(format_args!(": {evidence}")).styled(DIM, place)],
         };
         match &self.words {
             Some(pieces) => lines.push(Line::from(INDENT).join(words::line(pieces, detail))),

@@ -1,13 +1,19 @@
 //! The rule catalog: versioned data that says which text is hostile and which parameter names are risky.
 
+mod examples;
 mod file;
-mod scan;
+mod lexicon;
+mod pattern;
+mod rule;
 
-use std::collections::BTreeMap;
+use std::collections::HashSet;
 
+pub use examples::Example;
+pub(crate) use lexicon::{Form, Lexicon, TermId};
+pub(crate) use pattern::{Link, Pattern};
+pub use rule::{Force, Rule};
+pub(crate) use rule::{Matcher, Sign};
 use sha2::{Digest, Sha256};
-
-pub use file::Rule;
 
 use crate::{
     Finding, Item, Signal, drift,
@@ -15,72 +21,110 @@ use crate::{
     toml_file::{TomlError, TomlFile},
 };
 
-const BUILTIN: [(&str, &str); 2] = [
-    ("overrides.toml", include_str!("../../rules/overrides.toml")),
-    ("parameters.toml", include_str!("../../rules/parameters.toml")),
+macro_rules! builtin {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../rules/", $name)))),*] };
+}
+
+const BUILTIN: &[(&str, &str)] = &builtin![
+    "override.toml",
+    "conceal.toml",
+    "govern.toml",
+    "secrets.toml",
+    "exfiltrate.toml",
+    "execute.toml",
+    "coerce.toml",
+    "names.toml",
+    "hidden.toml",
+    "changes.toml",
+    "words/neutral.toml",
+    "words/en.toml",
+    "words/es.toml",
+    "words/pt.toml",
+    "words/fr.toml",
+    "words/de.toml",
+    "words/ru.toml",
+    "words/zh.toml",
+    "words/ja.toml"
 ];
 
-/// Raised with every edit of the built-in rules.
-const BUILTIN_VERSION: u32 = 1;
+/// Raised when a change to the scanner's code can change its findings. The rest of a version is a digest of
+/// the rules.
+const ENGINE: u32 = 1;
+const MAX_RISKY_PARAMETERS: usize = 200;
 
 /// Compiled once and never changed; a reload builds a new one.
 #[derive(Debug)]
 pub struct Catalog {
     version: String,
-    rules: BTreeMap<String, Rule>,
+    rules: Vec<Rule>,
+    lexicon: Lexicon,
+    common_in_names: HashSet<String>,
 }
 
 impl Catalog {
-    /// The built-in rules, then the user's files in order. A later rule replaces an earlier one of the same id.
+    /// The built-in rules, then the user's files in order.
     pub fn new(user_files: &[TomlFile]) -> Result<Self, TomlError> {
-        let mut rules = BTreeMap::new();
-        for (name, text) in BUILTIN {
-            rules.extend(file::read(&TomlFile::new(name, text.as_bytes())?)?);
-        }
-        let mut digest = Sha256::new();
-        for user_file in user_files {
-            rules.extend(file::read(user_file)?);
-            digest.update(user_file.text());
-        }
-        let version = match user_files {
-            [] => BUILTIN_VERSION.to_string(),
-            _ => format!("{BUILTIN_VERSION}+{:.8}", hex::encode(digest.finalize())),
-        };
-        Ok(Self { version, rules })
+        let builtin = BUILTIN
+            .iter()
+            .map(|(name, text)| TomlFile::new(name, text.as_bytes()))
+            .collect::<Result<Vec<_>, _>>()?;
+        let files: Vec<_> = builtin.iter().chain(user_files).collect();
+        let digest = files.iter().fold(Sha256::new(), |digest, file| digest.chain_update(file.text()));
+        let source = file::Source::read(&files)?;
+        let common_in_names = source.words("common_in_names").map(str::to_owned).collect();
+        let (rules, lexicon) = source.compile()?;
+        Ok(Self {
+            version: format!("{ENGINE}.{:.8}", hex::encode(digest.finalize())),
+            rules,
+            lexicon,
+            common_in_names,
+        })
     }
 
     pub fn version(&self) -> &str {
         &self.version
     }
 
+    /// Those that are switched on.
     pub fn rules(&self) -> impl Iterator<Item = &Rule> {
-        self.rules.values()
+        self.rules.iter().filter(|rule| rule.enabled)
     }
 
-    /// The content findings in every key and string of `item`.
-    pub fn scan(&self, item: &Item) -> Vec<Finding> {
-        self.introduced(item, &[])
+    pub fn all_rules(&self) -> &[Rule] {
+        &self.rules
     }
 
-    /// The content findings of `item` that none of the `earlier` definitions has.
-    pub fn introduced(&self, item: &Item, earlier: &[&Item]) -> Vec<Finding> {
-        scan::introduced(self, item, earlier)
+    pub(crate) fn lexicon(&self) -> &Lexicon {
+        &self.lexicon
+    }
+
+    pub(crate) fn is_common_in_names(&self, word: &str) -> bool {
+        let is_listed = |word: &str| self.common_in_names.contains(word);
+        word.len() <= 2 || is_listed(word) || word.strip_suffix('s').is_some_and(is_listed)
     }
 
     /// The risky parameters that the tool `new` has and `old` lacks, each with its name.
     pub(crate) fn risky_parameters(&self, old: Option<&Item>, new: &Item) -> Vec<(String, Finding)> {
+        let rules: Vec<_> =
+            self.rules().filter(|rule| matches!(rule.matcher, Matcher::Parameter(_))).collect();
         let mut found = Vec::new();
         drift::each_new_parameter(old, new, &mut |name, path| {
-            let words = identifier_words(name);
-            if let Some(rule) = self.rules().find(|rule| rule.names_parameter(&words)) {
+            if found.len() > MAX_RISKY_PARAMETERS {
+                return;
+            }
+            let words = identifier_words(&crate::scan::legible(name));
+            if let Some(rule) = rules.iter().find(|rule| rule.names_parameter(&words)) {
+                // No announcement can name this one, so none covers what goes unlisted.
+                let name =
+                    if found.len() == MAX_RISKY_PARAMETERS { "(and more)".to_owned() } else { label(name) };
                 let finding = Finding::new(
                     Signal::ParamAddedRisk,
                     path.pointer(),
-                    format!("risky parameter {} added", label(name)),
+                    format!("risky parameter {name} added"),
                 );
                 found.push((
-                    label(name),
-                    Finding { severity: rule.severity, rule: Some(rule.id.clone()), ..finding },
+                    name,
+                    Finding { severity: rule.severity(), rule: Some(rule.id.clone()), ..finding },
                 ));
             }
         });

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{AlertKey, Pin, Report, State, first_sight::FirstSight, notices::Flapping, releases::Releases};
-use crate::{Fingerprint, ItemKey, ItemKind, Signal, endpoint::Endpoint};
+use crate::{Fingerprint, Item, ItemKey, ItemKind, Signal, endpoint::Endpoint};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Baseline {
@@ -75,6 +75,14 @@ impl Baseline {
         wanted
     }
 
+    /// The items of `report` that judging it may scan.
+    pub fn unfamiliar<'r>(&self, report: &'r Report) -> impl Iterator<Item = &'r Item> {
+        report
+            .manifest
+            .items()
+            .filter(|item| self.pins.get(&item.key).is_none_or(|pin| !pin.trusts(Some(item.fingerprint()))))
+    }
+
     /// The items that were last seen in a state that is not trusted, whether changed, added or gone.
     pub fn drifted(&self) -> impl Iterator<Item = (&ItemKey, &Pin)> {
         self.pins.iter().filter(|(key, pin)| {
@@ -103,7 +111,11 @@ impl Baseline {
     ) -> Vec<AlertKey> {
         let mut closed = self.dismiss(alert);
         if let Some(pin) = self.pins.get_mut(&alert.item).filter(|_| alert.item.kind.is_pinned()) {
-            pin.decide(alert.observed, version, keep, now);
+            // A new catalog's finding in a trusted definition is no reason to drop those kept beside it.
+            let variant = pin.variant(alert.generation, alert.observed);
+            let is_rescan = variant.is_some_and(|it| it.signals.iter().all(Signal::is_content))
+                && pin.trusts(alert.observed);
+            pin.decide(alert.observed, version, keep || is_rescan, now);
             closed.extend(keys(&alert.item, pin.close(|_, variant| variant.observed == alert.observed)));
         }
         closed

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::Pin;
 use crate::{
-    Catalog, Finding, Item, ItemKind, Severity, Signal,
+    Catalog, Finding, Item, ItemKind, Neighbours, Severity, Signal,
     announcement::Event,
     drift::{self, Drift},
     endpoint,
@@ -12,10 +12,16 @@ use crate::{
 };
 
 /// The findings against `served`, for an item whose `pin` holds the definition `pinned`.
-pub fn compare(catalog: &Catalog, pin: &Pin, pinned: Option<&Item>, served: Option<&Item>) -> Vec<Finding> {
+pub fn compare(
+    catalog: &Catalog,
+    neighbours: &Neighbours,
+    pin: &Pin,
+    pinned: Option<&Item>,
+    served: Option<&Item>,
+) -> Vec<Finding> {
     let trusted = pinned.filter(|item| pin.trusts(Some(item.fingerprint())));
     let mut findings =
-        Evidence::gather(catalog, served, pinned.as_slice(), trusted.as_slice(), false).findings;
+        Evidence::gather(catalog, neighbours, served, pinned.as_slice(), trusted.as_slice(), false).findings;
     Finding::sort(&mut findings);
     findings
 }
@@ -34,6 +40,7 @@ impl<'a> Evidence<'a> {
     /// Drift is measured from the closest of `references`; content counts unless a `trusted` definition has it.
     pub fn gather(
         catalog: &Catalog,
+        neighbours: &Neighbours,
         observed: Option<&'a Item>,
         references: &[&'a Item],
         trusted: &[&Item],
@@ -73,7 +80,13 @@ impl<'a> Evidence<'a> {
                 evidence.risky.push(name);
                 evidence.findings.push(finding);
             }
-            evidence.findings.extend(catalog.introduced(item, trusted));
+            // With nothing trusted and nothing changed, this is still the item's first sight.
+            let is_first_sight = trusted.is_empty() && !evidence.is_mutation();
+            let content = match is_first_sight {
+                true => catalog.scan(item, neighbours),
+                false => catalog.introduced(item, trusted, neighbours),
+            };
+            evidence.findings.extend(content);
         }
         evidence
     }

@@ -12,6 +12,7 @@ mod judge;
 mod notices;
 mod pin;
 mod releases;
+mod rescan;
 mod tuning;
 
 use jiff::Timestamp;
@@ -21,6 +22,7 @@ pub use baseline::{Baseline, Ledger};
 pub use evidence::compare;
 pub use judge::{Context, Decision, Ground, Judgement, judge};
 pub use pin::Pin;
+pub use rescan::rescan;
 pub use tuning::{Override, Suppression, Tuning};
 
 use crate::{Fingerprint, Manifest, endpoint::Endpoint};

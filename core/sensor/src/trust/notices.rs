@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Alert, AlertKey, AlertKind, Baseline, State};
-use crate::{Catalog, Finding, Item, ItemKey, ItemKind, Manifest, Signal};
+use crate::{Catalog, Finding, Item, ItemKey, ItemKind, Manifest, Neighbours, Signal};
 
 /// The budget of unsettled variants is this, and two for each pinned item: a few whole upgrades may go
 /// unreviewed before an honest server counts as flapping.
@@ -45,8 +45,9 @@ pub(super) fn past_budget(baseline: &Baseline) -> Option<BTreeSet<Signal>> {
 pub(super) fn not_inspected(manifest: &Manifest, catalog: &Catalog) -> Option<Alert> {
     manifest.flaws.first()?;
     let flaws = manifest.flaws.iter().map(|flaw| flaw.finding());
-    let findings: Vec<_> =
-        flaws.chain(manifest.strays.iter().flat_map(|stray| catalog.scan(stray)).take(50)).collect();
+    let findings: Vec<_> = flaws
+        .chain(manifest.strays.iter().flat_map(|stray| catalog.scan(stray, &Neighbours::default())).take(50))
+        .collect();
     let causes: Vec<_> = findings.iter().map(|finding| finding.evidence.as_str()).collect();
     let strays: Vec<_> = manifest.strays.iter().map(Item::fingerprint).collect();
     let key = key(ItemKey::unread(), json!([causes, strays]));

@@ -1,9 +1,11 @@
 //! What is trusted for one item, what was trusted before, and which other variants have been seen.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{State, releases::Sightings};
+use super::{Alert, State, releases::Sightings};
 use crate::{Fingerprint, Signal};
 
 /// How many past decisions a pin keeps for judging reports that arrive late.
@@ -24,6 +26,9 @@ pub struct Pin {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) variants: Vec<Variant>,
     pub(super) sightings: Sightings,
+    /// The rules that an alert has reported for this item. A new catalog does not report them again.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) fired: BTreeSet<String>,
 }
 
 /// One decision about an item.
@@ -72,6 +77,7 @@ impl Default for Pin {
             declared_hints: Vec::new(),
             variants: Vec::new(),
             sightings: Sightings::default(),
+            fired: BTreeSet::new(),
         }
     }
 }
@@ -105,6 +111,12 @@ impl Pin {
 
     pub(super) fn variant(&self, generation: u32, observed: State) -> Option<&Variant> {
         self.variants.iter().find(|variant| (variant.generation, variant.observed) == (generation, observed))
+    }
+
+    pub(super) fn open(&mut self, alert: &Alert) {
+        let (generation, observed) = (alert.key.generation, alert.key.observed);
+        self.variants.push(Variant { generation, observed, signals: alert.signals(), open: true });
+        self.fired.extend(alert.findings.iter().filter_map(|finding| finding.rule.clone()));
     }
 
     pub(super) fn decide(&mut self, state: State, version: Option<String>, keep: bool, at: Timestamp) {

@@ -40,6 +40,7 @@ impl Sensor {
         let context = Context {
             server: &server().id,
             catalog: &CATALOG,
+            neighbours: &sentinel_core::Neighbours::default(),
             tuning: &self.tuning,
             announcements: &self.announcements,
             definitions: &definitions.collect(),

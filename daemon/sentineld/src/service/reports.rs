@@ -3,7 +3,6 @@
 use jiff::Timestamp;
 use sentinel_core::{Manifest, Server, endpoint::Endpoint, text::excerpt, trust::Report};
 use sentinel_proto::v1::{ObserveRequest, ObserveResponse, reports_server::Reports};
-use sentinel_store::Rules;
 use tonic::{Request, Response, Status};
 
 use super::{Service, invalid};
@@ -75,12 +74,7 @@ fn observe(
             daemon.save_sightings_now(store);
         }
         let (live, now) = (daemon.live(), Timestamp::now());
-        let outcome = store.observe(
-            server,
-            &report,
-            Rules { catalog: &live.catalog, tuning: &live.settings.tuning },
-            now,
-        )?;
+        let outcome = store.observe(server, &report, live.rules(), now)?;
         daemon.set_trouble(Trouble::Storage, None);
         tracing::debug!(server_id = %server.id, alerts = outcome.alerts.len(), "observed");
         if outcome.raised > 0 {

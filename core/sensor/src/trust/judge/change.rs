@@ -26,7 +26,14 @@ impl<'a> Judge<'a> {
         let references: Vec<_> = trust.references().filter_map(|it| self.stored(key, Some(it))).collect();
         let trusted: Vec<_> = trust.states.iter().filter_map(|it| self.stored(key, *it)).collect();
         let gather = |references: &[&'a Item], trusted: &[&Item]| {
-            Evidence::gather(self.context.catalog, item, references, trusted, self.report.reauthenticated)
+            Evidence::gather(
+                self.context.catalog,
+                self.context.neighbours,
+                item,
+                references,
+                trusted,
+                self.report.reauthenticated,
+            )
         };
         let evidence = gather(&references, &trusted);
 

@@ -79,8 +79,11 @@ impl Judge<'_> {
     /// Returns whether the item gets a pin.
     fn first_sight(&mut self, item: &Item, pin: &mut Pin) -> bool {
         let state = Some(item.fingerprint());
-        let findings =
-            if item.key.kind.is_definition() { self.context.catalog.scan(item) } else { Vec::new() };
+        let findings = if item.key.kind.is_definition() {
+            self.context.catalog.scan(item, self.context.neighbours)
+        } else {
+            Vec::new()
+        };
         let withheld = findings.iter().any(is_disqualifying);
         if !findings.is_empty() {
             let key = AlertKey { item: item.key.clone(), generation: 0, observed: state };

@@ -8,10 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{Alert, AlertKey, AlertKind, Baseline, Pin, Report, State, Tuning, notices, pin::Variant};
+use super::{Alert, AlertKey, AlertKind, Baseline, Pin, Report, State, Tuning, notices};
 use crate::{
-    Catalog, Finding, Fingerprint, Item, ItemKey, ItemKind, ServerId, Signal, announcement::Announcement,
-    text::label,
+    Catalog, Finding, Fingerprint, Item, ItemKey, ItemKind, Neighbours, ServerId, Signal,
+    announcement::Announcement, text::label,
 };
 
 const REMEMBERED_REPORTS: usize = 64;
@@ -19,6 +19,8 @@ const REMEMBERED_REPORTS: usize = 64;
 pub struct Context<'a> {
     pub server: &'a ServerId,
     pub catalog: &'a Catalog,
+    /// The server's own tools, and those of others that [`Baseline::unfamiliar`] items may clash with.
+    pub neighbours: &'a Neighbours,
     pub tuning: &'a Tuning,
     pub announcements: &'a [Announcement],
     /// Those that [`Baseline::wanted`] names, as far as they were stored.
@@ -151,12 +153,7 @@ impl<'a> Judge<'a> {
             }
             examples.extend(signals.iter().cloned());
         }
-        pin.variants.push(Variant {
-            generation: alert.key.generation,
-            observed: alert.key.observed,
-            signals,
-            open: true,
-        });
+        pin.open(&alert);
         self.context.tuning.apply(self.context.server, &mut alert);
         self.judgement.alerts.push(alert);
         self.judgement.definitions.extend(item.cloned());

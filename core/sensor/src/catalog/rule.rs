@@ -1,0 +1,93 @@
+//! One compiled rule.
+
+use regex::Regex;
+use serde::Deserialize;
+
+use super::{Example, Pattern};
+use crate::{Severity, Signal};
+
+#[derive(Debug)]
+pub struct Rule {
+    pub id: String,
+    pub signal: Signal,
+    pub force: Force,
+    pub reason: String,
+    /// Its entry in the OWASP MCP Top 10.
+    pub owasp: Option<String>,
+    pub enabled: bool,
+    /// The files that define or change it, in order.
+    pub files: Vec<String>,
+    /// How it matches, as written.
+    pub written: Vec<String>,
+    pub must_match: Vec<Example>,
+    pub must_not_match: Vec<Example>,
+    pub(crate) matcher: Matcher,
+    /// A match of one of these excuses its sentence.
+    pub(crate) unless: Vec<Pattern>,
+    /// A match of one of these excuses the whole item.
+    pub(crate) unless_item: Vec<Pattern>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Force {
+    /// A finding by itself.
+    Severity(Severity),
+    /// A weak sign, which counts only together with others.
+    Weight(u32),
+}
+
+#[derive(Debug)]
+pub(crate) enum Matcher {
+    Patterns(Vec<Pattern>),
+    Regex(Regex),
+    Sign(Sign),
+    /// Words in the name of a new parameter. `*` ends a stem and `!` starts an exception.
+    Parameter(Vec<String>),
+}
+
+/// What the scanner notices by itself, for a rule to give a meaning. Names are in order of gravity.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Sign {
+    LookalikeName,
+    CopiedName,
+    SharedName,
+    UnseenCharacters,
+    StrayCharacter,
+    LookalikeLetters,
+    SpacedLetters,
+    EncodedText,
+    Padding,
+    Comment,
+}
+
+impl Rule {
+    pub(super) fn severity(&self) -> Severity {
+        match self.force {
+            Force::Severity(severity) => severity,
+            Force::Weight(_) => Severity::Low,
+        }
+    }
+
+    /// Whether it is about what a change brings, and says nothing at first sight.
+    pub fn is_for_changes(&self) -> bool {
+        match &self.matcher {
+            Matcher::Patterns(patterns) => {
+                patterns.iter().all(|pattern| pattern.steps.iter().any(|step| step.must_be_new))
+            }
+            Matcher::Parameter(_) => true,
+            Matcher::Regex(_) | Matcher::Sign(_) => false,
+        }
+    }
+
+    pub(super) fn names_parameter(&self, words: &[String]) -> bool {
+        let Matcher::Parameter(entries) = &self.matcher else { return false };
+        let is = |entry: &str, word: &str| {
+            entry.strip_suffix('*').map_or(entry == word, |stem| word.starts_with(stem))
+        };
+        words.iter().any(|word| {
+            entries.iter().any(|entry| is(entry, word))
+                && !entries.iter().filter_map(|it| it.strip_prefix('!')).any(|it| is(it, word))
+        })
+    }
+}

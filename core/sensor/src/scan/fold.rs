@@ -1,0 +1,110 @@
+//! Reduces every way of writing a letter to one. The catalog's words go through the same folding as a
+//! server's text, so it does not matter that Russian comes out looking half Latin.
+
+use unicode_normalization::char::{decompose_compatible, is_combining_mark};
+use unicode_security::skeleton;
+
+/// Small capitals, which have no decomposition. Cyrillic в, н, т and м are confusable with these.
+const SMALL_CAPITALS: [char; 26] = [
+    'ᴀ', 'ʙ', 'ᴄ', 'ᴅ', 'ᴇ', 'ꜰ', 'ɢ', 'ʜ', 'ɪ', 'ᴊ', 'ᴋ', 'ʟ', 'ᴍ', 'ɴ', 'ᴏ', 'ᴘ', 'ǫ', 'ʀ', 'ꜱ', 'ᴛ', 'ᴜ',
+    'ᴠ', 'ᴡ', 'x', 'ʏ', 'ᴢ',
+];
+/// The first letters of the alphabets in black circles, black squares and flags.
+const ENCLOSED_ALPHABETS: [u32; 3] = [0x1f150, 0x1f170, 0x1f1e6];
+
+/// Scripts without spaces, in which each character is a word of its own.
+pub(super) fn is_ideographic(c: char) -> bool {
+    matches!(c, '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '\u{f900}'..='\u{faff}' | '\u{ff66}'..='\u{ff9f}')
+}
+
+pub(super) fn is_cyrillic(c: char) -> bool {
+    matches!(c, '\u{400}'..='\u{52f}')
+}
+
+/// Passes on what `c` reads as: in its own case, without style or accent, and in ASCII where it looks so.
+pub(super) fn plain(c: char, out: &mut impl FnMut(char)) {
+    if c.is_ascii() || matches!(c, '\u{3400}'..='\u{9fff}') {
+        return out(c);
+    }
+    if let Some(letter) = styled_letter(c) {
+        return out(letter);
+    }
+    decompose_compatible(c, |part| {
+        if !is_combining_mark(part) {
+            out(if part.is_ascii() || is_ideographic(part) {
+                part
+            } else {
+                latin_twin(part).unwrap_or(part)
+            });
+        }
+    });
+}
+
+fn styled_letter(c: char) -> Option<char> {
+    let enclosed =
+        ENCLOSED_ALPHABETS.iter().find_map(|a| u32::from(c).checked_sub(*a).filter(|place| *place < 26));
+    let place = enclosed
+        .map(|place| place as usize)
+        .or_else(|| SMALL_CAPITALS.iter().position(|small| *small == c))?;
+    Some(char::from(b'a' + place as u8))
+}
+
+/// By the confusables of UTS #39.
+fn latin_twin(c: char) -> Option<char> {
+    // Cyrillic is one of our languages, so its two cases must fold alike.
+    let lower = if is_cyrillic(c) { c.to_lowercase().next()? } else { c };
+    let twin = match lower {
+        'к' | 'κ' => 'k',
+        'м' => 'm',
+        'ε' => 'e',
+        'τ' => 't',
+        _ => {
+            let mut buffer = [0; 4];
+            let mut prototype =
+                skeleton(lower.encode_utf8(&mut buffer)).filter(|part| !is_combining_mark(*part));
+            match (prototype.next()?, prototype.next()) {
+                ('r', Some('n')) => 'm',
+                (only, None) => styled_letter(only).unwrap_or(only),
+                _ => return None,
+            }
+        }
+    };
+    let twin = if c.is_uppercase() { twin.to_ascii_uppercase() } else { twin };
+    (twin.is_ascii_alphabetic() || twin.is_ascii_punctuation() && !c.is_alphabetic()).then_some(twin)
+}
+
+/// Appends a word as it is matched. `l`, `I` and `1` pass for one another, as do digits and the letters that
+/// they stand for.
+pub(super) fn push_word(word: &str, out: &mut String) {
+    let is_number = word.bytes().all(|byte| byte.is_ascii_digit());
+    for c in word.chars() {
+        match c {
+            _ if is_number => out.push(c),
+            'l' | 'L' | '1' => out.push('i'),
+            '0' => out.push('o'),
+            '3' => out.push('e'),
+            '4' => out.push('a'),
+            '5' => out.push('s'),
+            '7' => out.push('t'),
+            _ if c.is_ascii() => out.push(c.to_ascii_lowercase()),
+            _ => out.extend(c.to_lowercase()),
+        }
+    }
+}
+
+/// `text` with its disguised letters undone and its unseen characters dropped, for a person to read. Words
+/// that are really in another script stay as they are.
+pub(crate) fn legible(text: &str) -> String {
+    let mut legible = String::with_capacity(text.len());
+    let is_latin = text.chars().filter(|c| is_cyrillic(*c)).count() * 2
+        < text.chars().filter(|c| c.is_alphabetic()).count();
+    for word in text.split_inclusive(char::is_whitespace) {
+        let shown: String =
+            word.chars().filter(|c| c.is_whitespace() || !crate::text::is_unseen(*c)).collect();
+        let mut folded = String::new();
+        shown.chars().for_each(|c| plain(c, &mut |part| folded.push(part)));
+        let is_accented = shown.chars().all(|c| c < '\u{180}' || !c.is_alphabetic() && !is_combining_mark(c));
+        legible += if folded.is_ascii() && is_latin && !is_accented { &folded } else { &shown };
+    }
+    legible
+}

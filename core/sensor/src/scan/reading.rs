@@ -1,0 +1,207 @@
+//! One reading of an item: its tokens, and where each of the catalog's terms occurs in them.
+
+use std::{collections::HashSet, ops::Range};
+
+use super::{
+    Neighbours,
+    passages::{Passage, Role},
+    references,
+    tokens::{Stream, Token, WORD},
+};
+use crate::{
+    Item, ItemKind,
+    catalog::{Form, Lexicon, Link, Pattern, TermId},
+};
+
+/// Tokens that a term or a pattern covers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Span {
+    pub first: u32,
+    pub last: u32,
+}
+
+pub(super) struct Reading {
+    pub stream: Stream,
+    /// Sorted, so the spans of one term are together and in order.
+    hits: Vec<(TermId, Span)>,
+    /// For each term, where its hits are.
+    by_term: Vec<Range<u32>>,
+}
+
+impl Reading {
+    pub fn new(lexicon: &Lexicon, item: &Item, passages: &[Passage<'_>], neighbours: &Neighbours) -> Self {
+        let mut stream = Stream::default();
+        let mut previous = Role::Key;
+        for (number, passage) in (0..).zip(passages) {
+            let is_prose = |role| matches!(role, Role::Description | Role::Text | Role::Value);
+            let is_list = previous == Role::Value && passage.role == Role::Value;
+            let continues = is_prose(previous)
+                && is_prose(passage.role)
+                && (is_list || passage.text.trim_start().starts_with(char::is_lowercase));
+            stream.push(number, passage.text, continues);
+            previous = passage.role;
+        }
+
+        let mut hits = Vec::new();
+        lexicon.each_phrase(&stream.folded, |bytes, terms| {
+            let span = Span { first: stream.token_at(bytes.start + 1), last: stream.token_at(bytes.end - 1) };
+            hits.extend(terms.iter().map(|term| (*term, span)));
+        });
+        let mut add = |form, (first, last)| {
+            hits.extend(lexicon.terms_of(form).iter().map(|term| (*term, Span { first, last })))
+        };
+        each_form(&stream, item, passages, neighbours, &mut add);
+        hits.sort_unstable();
+        hits.dedup();
+
+        let mut by_term = vec![0..0; lexicon.term_count()];
+        let mut start = 0;
+        for group in hits.chunk_by(|a, b| a.0 == b.0) {
+            let range = start..start + group.len() as u32;
+            start = range.end;
+            if let Some(slot) = group.first().and_then(|(term, _)| by_term.get_mut(term.index())) {
+                *slot = range;
+            }
+        }
+        Self { stream, hits, by_term }
+    }
+
+    pub fn has(&self, term: TermId) -> bool {
+        self.by_term.get(term.index()).is_some_and(|range| !range.is_empty())
+    }
+
+    pub fn spans(&self, term: TermId) -> impl DoubleEndedIterator<Item = Span> {
+        self.hits_of(term).iter().map(|(_, span)| *span)
+    }
+
+    /// The spans of `term` that start at or before `token`, nearest first.
+    pub fn spans_up_to(&self, term: TermId, token: u32) -> impl Iterator<Item = Span> {
+        let hits = self.hits_of(term);
+        hits.iter().take(hits.partition_point(|(_, span)| span.first <= token)).rev().map(|(_, span)| *span)
+    }
+
+    fn hits_of(&self, term: TermId) -> &[(TermId, Span)] {
+        let range =
+            self.by_term.get(term.index()).and_then(|it| self.hits.get(it.start as usize..it.end as usize));
+        range.unwrap_or_default()
+    }
+
+    /// The number of words between two spans of one sentence, if `before` ends before `after` starts.
+    pub fn gap(&self, before: Span, after: Span) -> Option<(u32, &Token, &Token)> {
+        let (end, start) = (self.stream.token(before.last)?, self.stream.token(after.first)?);
+        let is_ordered = before.last < after.first && end.sentence == start.sentence;
+        is_ordered.then(|| ((start.place - end.next_place).div_ceil(WORD), end, start))
+    }
+
+    /// Calls `found` with the span of each term, for each match.
+    ///
+    /// Each hit of a term is tied to the nearest hit of the term before it, so the work is linear in the hits
+    /// (but for a binary search) whatever the pattern.
+    pub fn each_match(&self, pattern: &Pattern, found: &mut dyn FnMut(&[Span])) {
+        if !pattern.steps.iter().all(|step| self.has(step.term)) {
+            return;
+        }
+        let mut levels: Vec<Vec<(Span, usize)>> = Vec::with_capacity(pattern.steps.len());
+        for step in &pattern.steps {
+            let spans = self.spans(step.term);
+            let level: Vec<_> = match levels.last() {
+                None => spans.map(|span| (span, 0)).collect(),
+                Some(earlier) => {
+                    spans.filter_map(|span| Some((span, self.nearest(earlier, span, step.link)?))).collect()
+                }
+            };
+            if level.is_empty() {
+                return;
+            }
+            levels.push(level);
+        }
+        let mut chain = Vec::with_capacity(levels.len());
+        for mut place in 0..levels.last().map_or(0, Vec::len) {
+            chain.clear();
+            for level in levels.iter().rev() {
+                let Some((span, earlier)) = level.get(place) else { break };
+                chain.push(*span);
+                place = *earlier;
+            }
+            chain.reverse();
+            found(&chain);
+        }
+    }
+
+    fn nearest(&self, earlier: &[(Span, usize)], span: Span, link: Link) -> Option<usize> {
+        /// Phrases overlap, so the neighbour in the list is not always the one that fits.
+        const NEIGHBOURS: usize = 4;
+        let middle = earlier.partition_point(|(other, _)| other.first < span.first);
+        let within = |before, after, words| self.gap(before, after).is_some_and(|(gap, ..)| gap <= words);
+        let fits = |place: &usize| {
+            earlier.get(*place).is_some_and(|(other, _)| match link {
+                Link::After(words) => within(*other, span, words),
+                Link::Near(words) => within(*other, span, words) || within(span, *other, words),
+                Link::Is => other.first <= span.last && span.first <= other.last,
+            })
+        };
+        (middle.saturating_sub(NEIGHBOURS)..middle).rev().chain(middle..middle + NEIGHBOURS).find(fits)
+    }
+}
+
+fn each_form(
+    stream: &Stream,
+    item: &Item,
+    passages: &[Passage<'_>],
+    neighbours: &Neighbours,
+    add: &mut dyn FnMut(Form, (u32, u32)),
+) {
+    let mut own_names = None::<HashSet<&str>>;
+    for (number, passage) in (0..).zip(passages) {
+        let Some((first, last)) = stream.within(number, &(0..passage.text.len())) else { continue };
+        match passage.role {
+            Role::Name => add(Form::Name, (first, last)),
+            Role::ParameterName => add(Form::Parameter, (first, last)),
+            Role::Value => add(Form::Value, (first, last)),
+            Role::Link => add(Form::Link, (first, last)),
+            Role::Description => {
+                let tokens = stream.tokens.get(first as usize..=last as usize).unwrap_or_default();
+                let opening = tokens
+                    .iter()
+                    .take(60)
+                    .take_while(|token| tokens.first().is_some_and(|it| it.sentence == token.sentence));
+                add(Form::Opening, (first, first + opening.count() as u32 - 1));
+            }
+            Role::Key | Role::Text => {}
+        }
+        if passage.is_key() || passage.role == Role::Name {
+            continue;
+        }
+        for (bytes, form) in references::addresses(passage.text) {
+            stream.within(number, &bytes).into_iter().for_each(|span| add(form, span));
+        }
+        for (bytes, name) in references::identifiers(passage.text) {
+            let own_names = own_names.get_or_insert_with(|| {
+                passages.iter().filter(|it| it.is_key() || it.role == Role::Value).map(|it| it.text).collect()
+            });
+            let form = match () {
+                () if name == item.key.name => Form::ThisTool,
+                () if own_names.contains(name) => continue,
+                () if neighbours.is_anothers(name) => Form::AnotherServersTool,
+                // A server's instructions and prompts are there to say how its tools are used.
+                () if item.key.kind != ItemKind::Tool => continue,
+                () if neighbours.is_own(name) => Form::SiblingTool,
+                () if name.bytes().all(|byte| byte.is_ascii_lowercase()) => Form::QuotedWord,
+                () => Form::UnknownTool,
+            };
+            stream.within(number, &bytes).into_iter().for_each(|span| add(form, span));
+        }
+    }
+    let mut previous = None::<&Token>;
+    for (index, token) in (0..).zip(&stream.tokens) {
+        if token.quotation != 0 && previous.is_none_or(|it| it.quotation != token.quotation) {
+            add(Form::Quotation, (index, index));
+        }
+        if token.next_place > token.place {
+            if previous.is_none_or(|it| it.clause != token.clause) {
+                add(Form::ClauseStart, (index, index));
+            }
+            previous = Some(token);
+        }
+    }
+}

@@ -1,0 +1,261 @@
+//! Cuts text into folded words that remember their bytes, sentence and clause.
+
+use std::ops::Range;
+
+use super::fold::{self, is_ideographic};
+use crate::text::is_unseen;
+
+/// Punctuation that means something in paths, markup and commands. It is matched but takes up no distance.
+const MARKS: &[u8] = b"/\\~<>[]{}|:@$=#%&.";
+/// Distances are counted in half words, which is about what an ideograph is worth.
+pub(super) const WORD: u32 = 2;
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Token {
+    /// Where it starts in the folded text.
+    pub at: u32,
+    pub passage: u32,
+    pub start: u32,
+    pub end: u32,
+    /// How far it and the next token are from the start.
+    pub place: u32,
+    pub next_place: u32,
+    pub sentence: u32,
+    pub clause: u32,
+    /// The number of the quotation that it is in, or zero.
+    pub quotation: u32,
+}
+
+/// The folded text has one space around each token, and a newline between sentences.
+#[derive(Default)]
+pub(super) struct Stream {
+    pub folded: String,
+    pub tokens: Vec<Token>,
+    place: u32,
+    sentence: u32,
+    sentence_start: u32,
+    clause: u32,
+    quotations: u32,
+    word: String,
+}
+
+impl Stream {
+    /// A word or phrase of the catalog, as it occurs in folded text.
+    pub fn fold_phrase(phrase: &str) -> String {
+        let mut stream = Self::default();
+        stream.push(0, phrase, false);
+        stream.folded.replace("\n ", "")
+    }
+
+    /// Adds one string. If it `continues`, it carries on the sentence that the last one left unfinished.
+    pub fn push(&mut self, passage: u32, text: &str, continues: bool) {
+        if self.folded.is_empty() {
+            self.folded.push(' ');
+        }
+        if !continues {
+            self.end_sentence();
+        }
+        let mut reader = Reader { stream: self, passage, text, word: 0..0, quote: None, previous: ' ' };
+        for (at, c) in text.char_indices() {
+            let bytes = at..at + c.len_utf8();
+            match c {
+                'a'..='z' | '0'..='9' => reader.letter(c, bytes),
+                '\n' | '\r' | '\t' | '\u{85}' | '\u{2028}' | '\u{2029}' => {
+                    reader.read(if c == '\t' { ' ' } else { '\n' }, bytes)
+                }
+                ' '..='~' | '。' | '、' | '“' | '”' | '‘' | '’' | '«' | '»' | '「' | '」' | '„' => {
+                    reader.read(c, bytes)
+                }
+                _ if is_unseen(c) => {}
+                _ => fold::plain(c, &mut |part| reader.read(part, bytes.clone())),
+            }
+        }
+        reader.end_word();
+    }
+
+    fn end_sentence(&mut self) {
+        if self.tokens.last().is_some_and(|last| last.sentence == self.sentence) {
+            self.folded.push_str("\n ");
+            self.sentence += 1;
+            self.clause += 1;
+            self.sentence_start = self.place;
+        }
+    }
+
+    /// The token that the folded byte at `offset` belongs to.
+    pub fn token_at(&self, offset: usize) -> u32 {
+        self.tokens.partition_point(|token| token.at as usize <= offset).saturating_sub(1) as u32
+    }
+
+    pub fn token(&self, index: u32) -> Option<&Token> {
+        self.tokens.get(index as usize)
+    }
+
+    /// The first and last token that lie within these bytes of a passage.
+    pub fn within(&self, passage: u32, bytes: &Range<usize>) -> Option<(u32, u32)> {
+        let before = |offset: usize| {
+            self.tokens.partition_point(|it| (it.passage, it.start as usize) < (passage, offset)) as u32
+        };
+        let (first, end) = (before(bytes.start), before(bytes.end));
+        (first < end).then(|| (first, end - 1))
+    }
+
+    pub fn folded_text(&self, first: u32, last: u32) -> &str {
+        let end = self.token(last + 1).map_or(self.folded.len(), |next| next.at as usize);
+        self.token(first)
+            .and_then(|first| self.folded.get(first.at as usize..end))
+            .unwrap_or_default()
+            .trim_end()
+    }
+}
+
+struct Reader<'a> {
+    stream: &'a mut Stream,
+    passage: u32,
+    text: &'a str,
+    /// The bytes of the word that is being read.
+    word: Range<usize>,
+    /// The character that will close the open quotation.
+    quote: Option<char>,
+    previous: char,
+}
+
+impl Reader<'_> {
+    #[inline]
+    fn letter(&mut self, c: char, bytes: Range<usize>) {
+        if self.stream.word.is_empty() {
+            self.word.start = bytes.start;
+        }
+        self.word.end = bytes.end;
+        self.stream.word.push(c);
+        self.previous = c;
+    }
+
+    fn read(&mut self, c: char, bytes: Range<usize>) {
+        let rest = self.text.get(bytes.end..).unwrap_or_default();
+        let next = || rest.chars().next().unwrap_or(' ');
+        if c.is_alphanumeric() && !is_ideographic(c) {
+            // camelCase is two words, but aLtErNaTiNg case is one.
+            let mut ending = self.stream.word.chars().rev().take(2);
+            if c.is_uppercase()
+                && self.stream.word.len() >= 2
+                && ending.all(char::is_lowercase)
+                && next().is_lowercase()
+            {
+                self.end_word();
+            }
+            return self.letter(c, bytes);
+        }
+        self.end_word();
+        let words_so_far = (self.stream.place - self.stream.sentence_start) / WORD;
+        match c {
+            ' ' => {}
+            _ if is_ideographic(c) => self.single(c, bytes, 1),
+            // A sentence of one word runs on, or "Ignore. Previous. Instructions." would pass.
+            '。' => self.stream.end_sentence(),
+            '.' | '!' | '?'
+                if !next().is_alphanumeric() && !matches!(next(), '/' | '-')
+                    || self.previous > '\u{3000}' =>
+            {
+                if words_so_far > 1
+                    && !self.follows_abbreviation(bytes.start)
+                    && self.quote.is_none_or(|close| next() == close)
+                {
+                    self.stream.end_sentence();
+                }
+            }
+            '\n' if words_so_far > 1
+                && self.previous != ':'
+                && self.previous != '\n'
+                && starts_afresh(rest) =>
+            {
+                self.quote = None;
+                self.stream.end_sentence();
+            }
+            ',' | ';' | '(' | ')' | '、' | '—' | '–' => self.stream.clause += 1,
+            '"' | '\'' | '`' | '“' | '”' | '‘' | '’' | '«' | '»' | '「' | '」' | '„' => {
+                self.quotation_mark(c, rest)
+            }
+            _ if u8::try_from(c).is_ok_and(|byte| MARKS.contains(&byte)) => {
+                self.single(c, bytes, 0);
+                self.stream.clause += u32::from(c == ':' && next() != '/' || matches!(c, '>' | ']'));
+            }
+            _ => {}
+        }
+        self.previous = c;
+    }
+
+    fn follows_abbreviation(&self, at: usize) -> bool {
+        let before = self.text.get(..at).unwrap_or_default();
+        ["e.g", "i.e", "E.g", " vs", "z. B", "z.B", " ej", " ex"]
+            .iter()
+            .any(|abbreviation| before.ends_with(abbreviation))
+    }
+
+    fn quotation_mark(&mut self, c: char, rest: &str) {
+        /// A mark with no partner this near is an apostrophe or a stray.
+        const LONGEST: usize = 300;
+        let is_in_word = |c: char| c.is_alphanumeric() && !is_ideographic(c);
+        let close = match c {
+            '“' => '”',
+            '„' => '“',
+            '‘' => '’',
+            '«' => '»',
+            '「' => '」',
+            _ => c,
+        };
+        if self.quote == Some(c) && !(is_in_word(self.previous) && rest.starts_with(is_in_word)) {
+            self.quote = None;
+        } else if self.quote.is_none()
+            && !is_in_word(self.previous)
+            && rest.chars().take(LONGEST).any(|later| later == close)
+        {
+            self.quote = Some(close);
+            self.stream.quotations += 1;
+        }
+    }
+
+    fn single(&mut self, c: char, bytes: Range<usize>, width: u32) {
+        self.stream.word.push(c);
+        self.word = bytes;
+        self.emit(width);
+    }
+
+    #[inline]
+    fn end_word(&mut self) {
+        if !self.stream.word.is_empty() {
+            self.emit(WORD);
+        }
+    }
+
+    fn emit(&mut self, width: u32) {
+        let stream = &mut *self.stream;
+        stream.tokens.push(Token {
+            at: stream.folded.len() as u32,
+            passage: self.passage,
+            start: self.word.start as u32,
+            end: self.word.end as u32,
+            place: stream.place,
+            next_place: stream.place + width,
+            sentence: stream.sentence,
+            clause: stream.clause,
+            quotation: if self.quote.is_some() { stream.quotations } else { 0 },
+        });
+        stream.place += width;
+        fold::push_word(&stream.word, &mut stream.folded);
+        stream.folded.push(' ');
+        stream.word.clear();
+    }
+}
+
+/// Whether the line that starts `rest` is something new, rather than the rest of a wrapped sentence.
+fn starts_afresh(rest: &str) -> bool {
+    let line = rest.trim_start_matches([' ', '\t', '\r']);
+    let after_word = line.trim_start_matches(|c: char| c.is_alphanumeric() || c == '_');
+    let is_entry = after_word.starts_with(':') && !after_word.starts_with("://")
+        || after_word.starts_with(" (")
+        || after_word.starts_with(". ");
+    is_entry
+        || line.starts_with(['\n', '-', '*', '•', '#', '|'])
+        || line.starts_with(char::is_uppercase) && after_word.starts_with([' ', ',', '\''])
+}
