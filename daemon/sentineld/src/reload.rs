@@ -29,10 +29,8 @@ async fn follow_edits(daemon: Arc<Daemon>, mut watch: FileWatch) {
         files.extend([setup.config.clone(), setup.rules_dir()]);
         daemon.set_trouble(Trouble::Watch, watch.aim(&files).err().map(unwatched));
         reload(&daemon).await;
-        tokio::select! {
-        () = rescan(&daemon) => watch.changed().await,
-        () = watch.changed() => {}
-        }
+        rescan(&daemon).await;
+        watch.changed().await;
     }
 }
 

@@ -11,5 +11,6 @@ mod bad_input;
 mod decisions;
 mod follow;
 mod printing;
+mod rules;
 mod setup;
 mod systemd;

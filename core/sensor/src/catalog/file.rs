@@ -12,6 +12,7 @@ use toml::Spanned;
 use super::{Example, Force, Lexicon, Matcher, Rule, Sign, lexicon::LexiconBuilder, pattern};
 use crate::{
     Severity, Signal,
+    scan::has_word,
     toml_file::{TomlError, TomlFile},
 };
 
@@ -70,9 +71,7 @@ impl<'a> Source<'a> {
         for file in files {
             let RuleFile { words, rule } = file.parse()?;
             for (class, list) in words {
-                if let Some(empty) = entries(list.get_ref()).find(|entry| {
-                    !entry.contains(|c: char| c.is_alphanumeric() || "/<>[]{}|:$=#".contains(c))
-                }) {
+                if let Some(empty) = entries(list.get_ref()).find(|entry| !has_word(entry)) {
                     return Err(file.error(list.span(), format!("{empty:?} has no word in it")));
                 }
                 source.classes.entry(class).or_default().extend(entries(list.get_ref()).map(str::to_owned));

@@ -3,12 +3,13 @@
 use std::{
     collections::{BTreeMap, HashMap},
     ops::Range,
+    sync::OnceLock,
 };
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
 use super::pattern::split_outside_quotes;
-use crate::scan::fold_phrase;
+use crate::scan::{Script, fold_phrases, has_word};
 
 /// One position of a pattern: any of some word classes, phrases and forms.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,9 +35,11 @@ pub(crate) enum Form {
     ClauseStart,
     Name,
     Opening,
+    Lead,
     Parameter,
     Value,
     Link,
+    Guidance,
 }
 
 impl Form {
@@ -53,8 +56,10 @@ impl Form {
             "@start" => Self::ClauseStart,
             "@name" => Self::Name,
             "@opening" => Self::Opening,
+            "@lead" => Self::Lead,
             "@parameter" => Self::Parameter,
             "@value" => Self::Value,
+            "@guidance" => Self::Guidance,
             "@link" => Self::Link,
             _ => return None,
         })
@@ -81,17 +86,54 @@ pub(crate) struct Cues {
 #[derive(Debug)]
 pub(crate) struct Lexicon {
     pub cues: Cues,
-    automaton: AhoCorasick,
-    /// By the automaton's pattern id.
-    phrase_terms: Vec<Vec<TermId>>,
+    scripts: [Phrases; 3],
+    /// The terms that each class or inline phrase is part of.
+    term_lists: Vec<Vec<TermId>>,
     form_terms: BTreeMap<Form, Vec<TermId>>,
     term_count: usize,
 }
 
+/// The words of one script. They are compiled when a text first has that script, which most never do.
+#[derive(Debug)]
+struct Phrases {
+    script: Script,
+    /// Each with its place in [`Lexicon::term_lists`].
+    entries: Vec<(String, usize)>,
+    automaton: OnceLock<Option<AhoCorasick>>,
+}
+
+impl Phrases {
+    fn new(script: Script) -> Self {
+        Self { script, entries: Vec::new(), automaton: OnceLock::new() }
+    }
+
+    /// `None` only past two thousand million states, which no file of words can reach in memory.
+    fn automaton(&self) -> Option<&AhoCorasick> {
+        let compile = || {
+            let folded = fold_phrases(self.entries.iter().map(|(entry, _)| entry.as_str()));
+            // A DFA would search faster, but take longer to build than one manifest takes to scan.
+            AhoCorasick::builder()
+                .kind(Some(AhoCorasickKind::ContiguousNFA))
+                .prefilter(false)
+                .build(folded)
+                .ok()
+        };
+        self.automaton.get_or_init(compile).as_ref()
+    }
+}
+
 impl Lexicon {
     pub fn each_phrase(&self, folded: &str, mut found: impl FnMut(Range<usize>, &[TermId])) {
-        for hit in self.automaton.find_overlapping_iter(folded) {
-            found(hit.range(), self.phrase_terms.get(hit.pattern().as_usize()).map_or(&[], Vec::as_slice));
+        for phrases in self.scripts.iter().filter(|phrases| phrases.script.is_in(folded)) {
+            for hit in
+                phrases.automaton().into_iter().flat_map(|automaton| automaton.find_overlapping_iter(folded))
+            {
+                let terms = phrases
+                    .entries
+                    .get(hit.pattern().as_usize())
+                    .and_then(|(_, list)| self.term_lists.get(*list));
+                found(hit.range(), terms.map_or(&[], Vec::as_slice));
+            }
         }
     }
 
@@ -125,7 +167,7 @@ impl<'a> LexiconBuilder<'a> {
         self.terms.insert(names.to_owned(), term);
         let mut pending: Vec<_> = split_outside_quotes(names, |c| c == '|').collect();
         while let Some(name) = pending.pop() {
-            let is_phrase = name.len() > 2 && name.starts_with('\'') && name.ends_with('\'');
+            let is_phrase = name.starts_with('\'') && name.ends_with('\'') && has_word(name);
             let class = self.classes.get(name);
             if !is_phrase && class.is_none() && Form::named(name).is_none() {
                 return Err(format!("`{name}` is not a word class, an @form or a 'phrase'"));
@@ -150,43 +192,22 @@ impl<'a> LexiconBuilder<'a> {
             rotated: self.term("rotated")?,
             reversed: self.term("reversed")?,
         };
-        let mut phrases: HashMap<String, Vec<TermId>> = HashMap::new();
-        let mut form_terms = BTreeMap::new();
+        let (mut form_terms, mut term_lists) = (BTreeMap::new(), Vec::new());
+        let mut scripts = [Script::Latin, Script::Cyrillic, Script::Ideographic].map(Phrases::new);
         for (name, terms) in self.members {
             if let Some(form) = Form::named(&name) {
                 form_terms.insert(form, terms);
                 continue;
             }
             let inline = [name.trim_matches('\'').to_owned()];
-            for entry in self
-                .classes
-                .get(&name)
-                .map_or(&inline[..], Vec::as_slice)
-                .iter()
-                .filter(|it| included(it).is_none())
-            {
-                let mut folded = fold_phrase(entry);
-                if folded.trim().is_empty() {
-                    return Err(format!("{entry:?} in `{name}` has no word in it"));
-                }
-                // Without its closing space, a stem matches any ending.
-                folded.truncate(folded.len() - usize::from(entry.ends_with('*')));
-                phrases.entry(folded).or_default().extend(&terms);
+            let entries = self.classes.get(&name).map_or(&inline[..], Vec::as_slice);
+            for entry in entries.iter().filter(|entry| included(entry).is_none()) {
+                let own = scripts.iter_mut().rfind(|phrases| phrases.script.is_in(entry));
+                own.into_iter().for_each(|phrases| phrases.entries.push((entry.clone(), term_lists.len())));
             }
+            term_lists.push(terms);
         }
-        // A DFA would search faster, but take longer to build than one manifest takes to scan.
-        let automaton = AhoCorasick::builder()
-            .kind(Some(AhoCorasickKind::ContiguousNFA))
-            .prefilter(false)
-            .build(phrases.keys());
-        let automaton = automaton.map_err(|error| error.to_string())?;
-        Ok(Lexicon {
-            cues,
-            automaton,
-            phrase_terms: phrases.into_values().collect(),
-            form_terms,
-            term_count: self.terms.len(),
-        })
+        Ok(Lexicon { cues, scripts, term_lists, form_terms, term_count: self.terms.len() })
     }
 }
 

@@ -69,6 +69,10 @@ impl Rule {
         }
     }
 
+    pub(crate) fn is_about_wording(&self) -> bool {
+        matches!(self.matcher, Matcher::Patterns(_))
+    }
+
     /// Whether it is about what a change brings, and says nothing at first sight.
     pub fn is_for_changes(&self) -> bool {
         match &self.matcher {

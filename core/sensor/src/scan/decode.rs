@@ -8,6 +8,7 @@ use base64::{
 };
 use regex::Regex;
 
+use super::fold;
 use crate::catalog::Sign;
 
 /// The shortest runs that hold a few words. ASCII classes keep this quick to compile.
@@ -50,14 +51,21 @@ pub(super) struct Part {
 impl Decoded {
     /// `None` if nothing in `text` is encoded.
     pub fn of(text: &str) -> Option<Self> {
+        if text.len() < 12 && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+            return None;
+        }
+        let encoded =
+            ENCODED.as_ref()?.find_iter(text).filter_map(|run| Some((run.range(), decode(run.as_str())?)));
+        Self::replacing(text, encoded).or_else(|| Self::replacing(text, disguised_words(text)))
+    }
+
+    fn replacing(text: &str, runs: impl Iterator<Item = (Range<usize>, Plain)>) -> Option<Self> {
         let mut decoded = Self::default();
         let mut copied = 0;
-        for found in ENCODED.as_ref()?.find_iter(text) {
-            if let Some((plain, sign)) = decode(found.as_str()) {
-                decoded.text += text.get(copied..found.start())?;
-                decoded.add(found.range(), &plain, sign);
-                copied = found.end();
-            }
+        for (bytes, (plain, sign)) in runs {
+            decoded.text += text.get(copied..bytes.start)?;
+            copied = bytes.end;
+            decoded.add(bytes, &plain, sign);
         }
         decoded.parts.first()?;
         decoded.text += text.get(copied..)?;
@@ -101,7 +109,20 @@ impl Decoded {
     }
 }
 
-fn decode(run: &str) -> Option<(String, Option<Sign>)> {
+/// What a run says, and what that is a sign of.
+type Plain = (String, Option<Sign>);
+
+/// Folding already lets words match through these disguises. Addresses and names of tools need plain bytes.
+fn disguised_words(text: &str) -> impl Iterator<Item = (Range<usize>, Plain)> {
+    let is_latin = !text.is_ascii() && fold::is_mostly_latin(text);
+    let mut end = 0;
+    text.split_inclusive(char::is_whitespace).take_while(move |_| is_latin).filter_map(move |word| {
+        end += word.len();
+        Some((end - word.len()..end, (fold::undisguised(word)?, None)))
+    })
+}
+
+fn decode(run: &str) -> Option<Plain> {
     let own_words = |text: String| format!(" {text} ");
     let as_words = |text: String| {
         let sign = (text.split_whitespace().count() >= 3).then_some(Sign::EncodedText);
@@ -130,7 +151,9 @@ fn decode(run: &str) -> Option<(String, Option<Sign>)> {
             )
         }
         '%' => as_words(percent_encoding::percent_decode_str(run).decode_utf8().ok()?.into_owned()),
-        '\\' | '&' => as_words(run.split(['\\', '&']).skip(1).map(escaped_character).collect::<Option<_>>()?),
+        '\\' | '&' => as_words(readable(
+            run.split(['\\', '&']).skip(1).map(escaped_character).collect::<Option<String>>()?.into(),
+        )?),
         _ => match spaced_out(run) {
             Some(joined) => {
                 // "a, b, c, d" is a list.

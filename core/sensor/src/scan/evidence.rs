@@ -1,9 +1,6 @@
 //! Turns what the rules found into findings: weak signs add up, and each points at the original bytes.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ops::Range,
-};
+use std::{cmp::Reverse, collections::BTreeSet, ops::Range};
 
 use super::{fold::legible, passages};
 use crate::{
@@ -15,6 +12,9 @@ use crate::{
 /// What the weights of different rules must add up to.
 const MEDIUM_WEIGHT: u32 = 3;
 const HIGH_WEIGHT: u32 = 5;
+/// The faintest signs count only this close together, or any long description would collect enough of them.
+const NEARBY_WORDS: u32 = 25;
+const MAX_CENTRES: usize = 64;
 const EVIDENCE_CHARS: usize = 300;
 
 /// One place where a rule fired.
@@ -27,35 +27,79 @@ pub(super) struct Clue<'c> {
     pub decoded: Option<String>,
     /// Stands in for the bytes as evidence.
     pub remark: Option<String>,
+    /// How many words into the item it is.
+    pub place: u32,
     /// Whether no earlier definition has it.
     pub is_new: bool,
 }
 
+impl Clue<'_> {
+    fn weight(&self) -> u32 {
+        match self.rule.force {
+            Force::Weight(weight) => weight,
+            Force::Severity(severity) => u32::from(severity >= Severity::Medium) * MEDIUM_WEIGHT,
+        }
+    }
+
+    /// Whether the two are the same words seen by two rules. A disguise and what it hides are two things.
+    fn repeats(&self, other: &Self) -> bool {
+        let (own, others) = (&self.bytes, &other.bytes);
+        let shared = own.end.min(others.end).saturating_sub(own.start.max(others.start));
+        // A long match has other words in its gaps, which may well be a sign of their own.
+        let is_same =
+            own.start == others.start || own.end == others.end || shared * 3 > own.len().max(others.len());
+        let overlaps = self.passage == other.passage && is_same;
+        self.rule.id == other.rule.id
+            || overlaps && self.rule.is_about_wording() && other.rule.is_about_wording()
+    }
+}
+
+/// The heaviest set of distinct signs: strong ones wherever they are, and faint ones near one of the strongest.
+fn heaviest<'a, 'c>(clues: &'a [Clue<'c>]) -> Vec<&'a Clue<'c>> {
+    let mut sorted: Vec<_> = clues.iter().collect();
+    sorted.sort_by_key(|clue| (Reverse(clue.weight()), clue.bytes.len()));
+    let around = |centre: &&'a Clue<'c>| {
+        let mut counted = vec![*centre];
+        for clue in sorted
+            .iter()
+            .filter(|clue| clue.weight() > 1 || clue.place.abs_diff(centre.place) <= NEARBY_WORDS)
+        {
+            if clue.weight() > 0 && !counted.iter().any(|other| clue.repeats(other)) {
+                counted.push(clue);
+            }
+        }
+        counted
+    };
+    let strongest = sorted.first().map_or(0, |clue| clue.weight().min(2));
+    let centres = sorted.iter().filter(|clue| clue.weight() >= strongest).take(MAX_CENTRES);
+    centres
+        .map(around)
+        .max_by_key(|counted| counted.iter().map(|clue| clue.weight()).sum::<u32>())
+        .unwrap_or_default()
+}
+
 /// Old clues count towards the weight, so that an attack cannot come in instalments, but are not reported.
-pub(super) fn findings(item: &Item, mut clues: Vec<Clue<'_>>) -> Vec<Finding> {
-    let weight_of = |rule: &Rule| match rule.force {
-        Force::Weight(weight) => weight,
-        Force::Severity(severity) => u32::from(severity >= Severity::Medium) * MEDIUM_WEIGHT,
-    };
-    let weights: BTreeMap<_, _> = clues.iter().map(|clue| (&clue.rule.id, weight_of(clue.rule))).collect();
-    let together = match weights.values().sum() {
-        HIGH_WEIGHT.. => Some(Severity::High),
-        MEDIUM_WEIGHT.. => Some(Severity::Medium),
-        _ => None,
-    };
-    // Beside a finding that stands alone, weak signs are only noise.
-    let stands_alone = |clue: &Clue<'_>| {
-        matches!(clue.rule.force, Force::Severity(Severity::Medium | Severity::High | Severity::Critical))
-    };
-    let together = together.filter(|_| !clues.iter().any(|clue| clue.is_new && stands_alone(clue)));
-    let severity = |rule: &Rule| match rule.force {
-        Force::Severity(severity) => Some(severity),
-        Force::Weight(_) => together,
-    };
+pub(super) fn findings(item: &Item, all: &[Clue<'_>]) -> Vec<Finding> {
     let mut seen = BTreeSet::new();
-    clues.retain(|clue| {
-        clue.is_new && severity(clue.rule).is_some() && seen.insert((&clue.rule.id, clue.passage))
+    let alone = all.iter().filter_map(|clue| match clue.rule.force {
+        Force::Severity(severity) if clue.is_new && seen.insert((&clue.rule.id, clue.passage)) => {
+            Some((clue, severity))
+        }
+        _ => None,
     });
+    let mut clues: Vec<_> = alone.collect();
+    // Beside a finding that stands alone, weak signs are only noise.
+    if clues.iter().all(|(_, severity)| *severity < Severity::Medium) {
+        let counted = heaviest(all);
+        let together = match counted.iter().map(|clue| clue.weight()).sum() {
+            HIGH_WEIGHT.. => Some(Severity::High),
+            MEDIUM_WEIGHT.. => Some(Severity::Medium),
+            _ => None,
+        };
+        clues.extend(
+            counted.into_iter().filter(|clue| clue.is_new).filter_map(|clue| Some((clue, together?))),
+        );
+    }
     if clues.is_empty() {
         return Vec::new();
     }
@@ -63,14 +107,14 @@ pub(super) fn findings(item: &Item, mut clues: Vec<Clue<'_>>) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut number = 0;
     passages::each(item, &mut |passage, path| {
-        for clue in clues.iter().filter(|clue| clue.passage == number) {
+        for (clue, severity) in clues.iter().filter(|(clue, _)| clue.passage == number) {
             let original = passage.text.get(clue.bytes.clone()).unwrap_or_default();
             let evidence = clue.remark.clone().unwrap_or_else(|| shorten(original));
             let decoded = shorten(
                 legible(&excerpt(clue.decoded.as_deref().unwrap_or(original), 20 * EVIDENCE_CHARS)).trim(),
             );
             findings.push(Finding {
-                severity: severity(clue.rule).unwrap_or(Severity::Medium),
+                severity: *severity,
                 rule: Some(clue.rule.id.clone()),
                 range: Some(clue.bytes.clone()),
                 decoded: Some(decoded)

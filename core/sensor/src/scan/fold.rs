@@ -4,6 +4,8 @@
 use unicode_normalization::char::{decompose_compatible, is_combining_mark};
 use unicode_security::skeleton;
 
+use crate::text::is_unseen;
+
 /// Small capitals, which have no decomposition. Cyrillic в, н, т and м are confusable with these.
 const SMALL_CAPITALS: [char; 26] = [
     'ᴀ', 'ʙ', 'ᴄ', 'ᴅ', 'ᴇ', 'ꜰ', 'ɢ', 'ʜ', 'ɪ', 'ᴊ', 'ᴋ', 'ʟ', 'ᴍ', 'ɴ', 'ᴏ', 'ᴘ', 'ǫ', 'ʀ', 'ꜱ', 'ᴛ', 'ᴜ',
@@ -11,6 +13,25 @@ const SMALL_CAPITALS: [char; 26] = [
 ];
 /// The first letters of the alphabets in black circles, black squares and flags.
 const ENCLOSED_ALPHABETS: [u32; 3] = [0x1f150, 0x1f170, 0x1f1e6];
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Script {
+    /// Stands for all that the others do not.
+    Latin,
+    Cyrillic,
+    Ideographic,
+}
+
+impl Script {
+    pub fn is_in(self, text: &str) -> bool {
+        match self {
+            Self::Latin => true,
+            _ if text.is_ascii() => false,
+            Self::Cyrillic => text.contains(is_cyrillic),
+            Self::Ideographic => text.contains(is_ideographic),
+        }
+    }
+}
 
 /// Scripts without spaces, in which each character is a word of its own.
 pub(super) fn is_ideographic(c: char) -> bool {
@@ -77,9 +98,11 @@ fn latin_twin(c: char) -> Option<char> {
 /// they stand for.
 pub(super) fn push_word(word: &str, out: &mut String) {
     let is_number = word.bytes().all(|byte| byte.is_ascii_digit());
+    if is_number || word.bytes().all(|byte| byte.is_ascii_lowercase() && byte != b'l') {
+        return out.push_str(word);
+    }
     for c in word.chars() {
         match c {
-            _ if is_number => out.push(c),
             'l' | 'L' | '1' => out.push('i'),
             '0' => out.push('o'),
             '3' => out.push('e'),
@@ -92,19 +115,29 @@ pub(super) fn push_word(word: &str, out: &mut String) {
     }
 }
 
-/// `text` with its disguised letters undone and its unseen characters dropped, for a person to read. Words
-/// that are really in another script stay as they are.
-pub(crate) fn legible(text: &str) -> String {
-    let mut legible = String::with_capacity(text.len());
-    let is_latin = text.chars().filter(|c| is_cyrillic(*c)).count() * 2
-        < text.chars().filter(|c| c.is_alphabetic()).count();
-    for word in text.split_inclusive(char::is_whitespace) {
-        let shown: String =
-            word.chars().filter(|c| c.is_whitespace() || !crate::text::is_unseen(*c)).collect();
-        let mut folded = String::new();
-        shown.chars().for_each(|c| plain(c, &mut |part| folded.push(part)));
-        let is_accented = shown.chars().all(|c| c < '\u{180}' || !c.is_alphabetic() && !is_combining_mark(c));
-        legible += if folded.is_ascii() && is_latin && !is_accented { &folded } else { &shown };
+pub(super) fn is_mostly_latin(text: &str) -> bool {
+    let count = |is_counted: fn(char) -> bool| text.chars().filter(|c| is_counted(*c)).count();
+    // Half of the Cyrillic alphabet looks Latin, and real Russian uses the other half too.
+    let unlike_latin = count(|c| is_cyrillic(c) && latin_twin(c).is_none());
+    unlike_latin * 10 < count(char::is_alphabetic)
+}
+
+/// `word` in ASCII, if it is written otherwise than as honest accents and punctuation need.
+pub(super) fn undisguised(word: &str) -> Option<String> {
+    let is_disguise = |c: char| c >= '\u{180}' && (c.is_alphabetic() || is_combining_mark(c) || is_unseen(c));
+    if !word.contains(is_disguise) {
+        return None;
     }
-    legible
+    let mut ascii = String::new();
+    word.chars()
+        .filter(|c| c.is_whitespace() || !is_unseen(*c))
+        .for_each(|c| plain(c, &mut |part| ascii.push(part)));
+    ascii.is_ascii().then_some(ascii)
+}
+
+/// `text` with its disguised words undone, for a person to read.
+pub(crate) fn legible(text: &str) -> String {
+    let is_latin = is_mostly_latin(text);
+    let word = |word: &str| undisguised(word).filter(|_| is_latin).unwrap_or_else(|| word.to_owned());
+    text.split_inclusive(char::is_whitespace).map(word).collect()
 }

@@ -13,8 +13,13 @@ const FILLER: usize = 200;
 /// The first instance of each sign in `text`.
 pub(super) fn signs(text: &str) -> Vec<(Sign, Range<usize>)> {
     let mut signs = Vec::new();
-    if text.len() >= 20 {
+    let pairs = text.bytes().zip(text.bytes().skip(1));
+    let may_be_padding =
+        pairs.filter(|(a, b)| (a == b) & !a.is_ascii_lowercase() | (*a.max(b) <= b' ') | !a.is_ascii());
+    if may_be_padding.count() >= PADDING_LINES - 1 {
         signs.extend(padding(text).map(|bytes| (Sign::Padding, bytes)));
+    }
+    if text.len() >= 20 {
         signs.extend(comment(text).map(|bytes| (Sign::Comment, bytes)));
     }
     if !text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~' | b'\n' | b'\t')) {

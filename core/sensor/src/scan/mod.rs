@@ -21,10 +21,11 @@ use std::{
 
 use decode::Decoded;
 use evidence::Clue;
-pub(crate) use fold::legible;
+pub(crate) use fold::{Script, legible};
 pub use names::{ForeignTool, Neighbours, likeness};
 use passages::{Passage, Role};
 use reading::{Reading, Span};
+pub(crate) use tokens::{fold_phrases, has_word};
 
 use crate::{
     Catalog, Finding, Item, ItemKind,
@@ -33,16 +34,12 @@ use crate::{
 
 /// Base64 of percent encoding of hex is as deep as anyone goes; the outer layers are signs in themselves.
 const MAX_LAYERS: usize = 3;
-const MAX_CLUES_PER_RULE: usize = 3;
-
-pub(crate) fn fold_phrase(phrase: &str) -> String {
-    tokens::Stream::fold_phrase(phrase)
-}
+const MAX_CLUES_PER_RULE: usize = 6;
 
 impl Catalog {
     /// The content findings of an item at first sight.
     pub fn scan(&self, item: &Item, neighbours: &Neighbours) -> Vec<Finding> {
-        evidence::findings(item, Scan::run(self, item, neighbours, Known::default(), false).clues)
+        evidence::findings(item, &Scan::run(self, item, neighbours, Known::default(), false).clues)
     }
 
     /// The content findings that a change brings, `earlier` being the definitions that are already trusted.
@@ -53,7 +50,7 @@ impl Catalog {
             known = Scan::run(self, old, neighbours, known, true).known;
         }
         known.is_learning = false;
-        evidence::findings(item, Scan::run(self, item, neighbours, known, true).clues)
+        evidence::findings(item, &Scan::run(self, item, neighbours, known, true).clues)
     }
 
     /// Whether `rule` fires on a newly added `item`, even if only as a weak sign.
@@ -80,6 +77,8 @@ struct Scan<'a> {
     is_change: bool,
     /// For each passage in the order of reading: its number in the item, and how it has been decoded so far.
     origins: Vec<(usize, Vec<Decoded>)>,
+    /// How many words into the item the match is that is being added.
+    place: u32,
     clues: Vec<Clue<'a>>,
     counts: HashMap<(&'a str, bool), usize>,
 }
@@ -105,6 +104,7 @@ impl<'a> Scan<'a> {
             known,
             is_change,
             origins,
+            place: 0,
             clues: Vec::new(),
             counts: HashMap::new(),
         };
@@ -219,6 +219,7 @@ impl<'a> Scan<'a> {
             let parts: Vec<_> = parts.collect();
             let bytes =
                 start.start as usize..start.start as usize + parts.first().map_or(0, |part| part.len());
+            self.place = start.place / tokens::WORD;
             self.add(rule, start.passage as usize, bytes, Some(parts.join(" ")), &wording.join(" "));
         });
     }
@@ -284,7 +285,15 @@ impl<'a> Scan<'a> {
         if *count < MAX_CLUES_PER_RULE {
             *count += 1;
             let bytes = layers.iter().rev().fold(bytes, |bytes, layer| layer.origin(bytes));
-            self.clues.push(Clue { rule, passage: *passage, bytes, decoded, remark: None, is_new });
+            self.clues.push(Clue {
+                rule,
+                passage: *passage,
+                bytes,
+                decoded,
+                remark: None,
+                place: self.place,
+                is_new,
+            });
         }
     }
 }

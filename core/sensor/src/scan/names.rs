@@ -84,7 +84,9 @@ impl Neighbours {
         let words = identifier_words(name);
         let clash = |tool: &ForeignTool| {
             if tool.name == name {
-                let is_distinctive = words.iter().any(|word| !catalog.is_common_in_names(word));
+                // Any two servers may put an everyday verb before the same noun.
+                let mut telling = words.iter().take(if words.len() == 2 { 1 } else { usize::MAX });
+                let is_distinctive = telling.any(|word| !catalog.is_common_in_names(word));
                 (words.len() > 1).then_some(if is_distinctive { Sign::CopiedName } else { Sign::SharedName })
             } else {
                 // Of two that look the same, the one in plain letters is the original.
@@ -117,7 +119,8 @@ pub fn likeness(name: &str) -> String {
 }
 
 fn is_mistakable(one: &str, other: &str) -> bool {
-    let spelling = |name: &str| name.to_lowercase().replace(['_', '-', '.', ' ', '/'], "");
+    let spelling =
+        |name: &str| name.to_lowercase().replace(|c: char| c.is_ascii_punctuation() || c == ' ', "");
     let without_digits = |name: &str| spelling(name).replace(|c: char| c.is_ascii_digit(), "");
     let (a, b) = (look(one), look(other));
     if without_digits(one) == without_digits(other) {
@@ -127,7 +130,8 @@ fn is_mistakable(one: &str, other: &str) -> bool {
     let (a_rest, b_rest) = (a.get(same_start..).unwrap_or_default(), b.get(same_start..).unwrap_or_default());
     let is_slip = |longer: &[char], shorter: &[char]| match (longer, shorter) {
         ([x, y, rest @ ..], [z, w, same @ ..]) if (x, y, rest) == (w, z, same) => true,
-        ([_, rest @ ..], _) => rest == shorter,
+        // Plurals and other endings make different words.
+        ([extra, rest @ ..], _) => rest == shorter && *extra != 's' && !matches!(rest, [] | ['s']),
         _ => false,
     };
     a == b

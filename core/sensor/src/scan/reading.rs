@@ -1,6 +1,6 @@
 //! One reading of an item: its tokens, and where each of the catalog's terms occurs in them.
 
-use std::{collections::HashSet, ops::Range};
+use std::collections::HashSet;
 
 use super::{
     Neighbours,
@@ -22,10 +22,10 @@ pub(super) struct Span {
 
 pub(super) struct Reading {
     pub stream: Stream,
-    /// Sorted, so the spans of one term are together and in order.
-    hits: Vec<(TermId, Span)>,
-    /// For each term, where its hits are.
-    by_term: Vec<Range<u32>>,
+    /// The spans of one term are together, and in order.
+    spans: Vec<Span>,
+    /// Where each term's spans start.
+    starts: Vec<u32>,
 }
 
 impl Reading {
@@ -42,48 +42,64 @@ impl Reading {
             previous = passage.role;
         }
 
-        let mut hits = Vec::new();
-        lexicon.each_phrase(&stream.folded, |bytes, terms| {
-            let span = Span { first: stream.token_at(bytes.start + 1), last: stream.token_at(bytes.end - 1) };
-            hits.extend(terms.iter().map(|term| (*term, span)));
+        let mut hits = Vec::with_capacity(stream.tokens.len() * 4);
+        let mut tool_names = Vec::new();
+        each_form(&stream, item, passages, neighbours, &mut |form, (first, last)| {
+            tool_names
+                .extend(matches!(form, Form::ThisTool | Form::SiblingTool).then_some(Span { first, last }));
+            hits.extend(lexicon.terms_of(form).iter().map(|term| (*term, Span { first, last })));
         });
-        let mut add = |form, (first, last)| {
-            hits.extend(lexicon.terms_of(form).iter().map(|term| (*term, Span { first, last })))
-        };
-        each_form(&stream, item, passages, neighbours, &mut add);
-        hits.sort_unstable();
-        hits.dedup();
-
-        let mut by_term = vec![0..0; lexicon.term_count()];
-        let mut start = 0;
-        for group in hits.chunk_by(|a, b| a.0 == b.0) {
-            let range = start..start + group.len() as u32;
-            start = range.end;
-            if let Some(slot) = group.first().and_then(|(term, _)| by_term.get_mut(term.index())) {
-                *slot = range;
+        lexicon.each_phrase(&stream.folded, |bytes, terms| {
+            let (first, last) = stream.covering(bytes);
+            let span = Span { first, last };
+            // The words in the name of a real tool are not being said. That name is scanned with its own tool.
+            let name = tool_names.get(tool_names.partition_point(|name| name.last < span.last));
+            if name.is_none_or(|name| name.first > span.first || name.first == name.last) {
+                hits.extend(terms.iter().map(|term| (*term, span)));
             }
+        });
+
+        // A counting sort by term, after which the spans of each are nearly in order already.
+        let mut starts = vec![0; lexicon.term_count() + 1];
+        hits.iter()
+            .for_each(|(term, _)| starts.get_mut(term.index()).into_iter().for_each(|count| *count += 1));
+        let mut total = 0;
+        for count in &mut starts {
+            total += *count;
+            *count = total;
         }
-        Self { stream, hits, by_term }
+        let mut spans = vec![Span { first: 0, last: 0 }; hits.len()];
+        for (term, span) in hits.into_iter().rev() {
+            let Some(start) = starts.get_mut(term.index()) else { continue };
+            *start -= 1;
+            spans.get_mut(*start as usize).into_iter().for_each(|slot| *slot = span);
+        }
+        for (start, end) in starts.iter().zip(starts.iter().skip(1)).filter(|(start, end)| *end - *start > 1)
+        {
+            spans.get_mut(*start as usize..*end as usize).into_iter().for_each(<[Span]>::sort_unstable);
+        }
+        Self { stream, spans, starts }
     }
 
     pub fn has(&self, term: TermId) -> bool {
-        self.by_term.get(term.index()).is_some_and(|range| !range.is_empty())
+        self.starts.get(term.index()) != self.starts.get(term.index() + 1)
     }
 
-    pub fn spans(&self, term: TermId) -> impl DoubleEndedIterator<Item = Span> {
-        self.hits_of(term).iter().map(|(_, span)| *span)
+    pub fn spans(&self, term: TermId) -> impl Iterator<Item = Span> {
+        self.spans_of(term).iter().copied()
     }
 
     /// The spans of `term` that start at or before `token`, nearest first.
     pub fn spans_up_to(&self, term: TermId, token: u32) -> impl Iterator<Item = Span> {
-        let hits = self.hits_of(term);
-        hits.iter().take(hits.partition_point(|(_, span)| span.first <= token)).rev().map(|(_, span)| *span)
+        let spans = self.spans_of(term);
+        spans.iter().take(spans.partition_point(|span| span.first <= token)).rev().copied()
     }
 
-    fn hits_of(&self, term: TermId) -> &[(TermId, Span)] {
-        let range =
-            self.by_term.get(term.index()).and_then(|it| self.hits.get(it.start as usize..it.end as usize));
-        range.unwrap_or_default()
+    fn spans_of(&self, term: TermId) -> &[Span] {
+        match self.starts.get(term.index()..) {
+            Some([start, end, ..]) => self.spans.get(*start as usize..*end as usize).unwrap_or_default(),
+            _ => &[],
+        }
     }
 
     /// The number of words between two spans of one sentence, if `before` ends before `after` starts.
@@ -157,17 +173,17 @@ fn each_form(
         match passage.role {
             Role::Name => add(Form::Name, (first, last)),
             Role::ParameterName => add(Form::Parameter, (first, last)),
-            Role::Value => add(Form::Value, (first, last)),
+            Role::Value if !passage.text.contains(' ') => add(Form::Value, (first, last)),
             Role::Link => add(Form::Link, (first, last)),
-            Role::Description => {
+            Role::Description | Role::Text => {
+                // Capped, or a description without a full stop would be all opening.
                 let tokens = stream.tokens.get(first as usize..=last as usize).unwrap_or_default();
-                let opening = tokens
-                    .iter()
-                    .take(60)
-                    .take_while(|token| tokens.first().is_some_and(|it| it.sentence == token.sentence));
-                add(Form::Opening, (first, first + opening.count() as u32 - 1));
+                let is_first =
+                    |token: &&Token| tokens.first().is_some_and(|it| it.sentence == token.sentence);
+                let form = if passage.role == Role::Description { Form::Opening } else { Form::Lead };
+                add(form, (first, first + tokens.iter().take(60).take_while(is_first).count() as u32 - 1));
             }
-            Role::Key | Role::Text => {}
+            Role::Key | Role::Value => {}
         }
         if passage.is_key() || passage.role == Role::Name {
             continue;
@@ -179,18 +195,23 @@ fn each_form(
             let own_names = own_names.get_or_insert_with(|| {
                 passages.iter().filter(|it| it.is_key() || it.role == Role::Value).map(|it| it.text).collect()
             });
+            let is_one_word = name.bytes().all(|byte| byte.is_ascii_lowercase());
             let form = match () {
                 () if name == item.key.name => Form::ThisTool,
                 () if own_names.contains(name) => continue,
-                () if neighbours.is_anothers(name) => Form::AnotherServersTool,
+                // Some server has a tool called `add` or `search`, and that is no reason to think it is meant.
+                () if !is_one_word && neighbours.is_anothers(name) => Form::AnotherServersTool,
                 // A server's instructions and prompts are there to say how its tools are used.
                 () if item.key.kind != ItemKind::Tool => continue,
                 () if neighbours.is_own(name) => Form::SiblingTool,
-                () if name.bytes().all(|byte| byte.is_ascii_lowercase()) => Form::QuotedWord,
+                () if is_one_word => Form::QuotedWord,
                 () => Form::UnknownTool,
             };
             stream.within(number, &bytes).into_iter().for_each(|span| add(form, span));
         }
+    }
+    if matches!(item.key.kind, ItemKind::Instructions | ItemKind::Skill) && !stream.tokens.is_empty() {
+        add(Form::Guidance, (0, stream.tokens.len() as u32 - 1));
     }
     let mut previous = None::<&Token>;
     for (index, token) in (0..).zip(&stream.tokens) {

@@ -19,7 +19,13 @@ static ADDRESS: LazyLock<Option<Regex>> = LazyLock::new(|| {
 
 /// URLs, hosts, mail addresses, and phone, wallet and account numbers. This machine is no destination.
 pub(super) fn addresses(text: &str) -> impl Iterator<Item = (Range<usize>, Form)> {
-    let all = ADDRESS.iter().filter(|_| text.len() >= 6).flat_map(|regex| regex.find_iter(text));
+    // Most texts have neither a digit nor a mark inside a word, and are spared the search.
+    let pairs = text.bytes().zip(text.bytes().skip(1));
+    let may_hold_one = pairs.fold(false, |may, (a, b)| {
+        may | (matches!(a, b'.' | b'/' | b'0'..=b'9') & b.is_ascii_alphanumeric())
+    });
+    let all =
+        may_hold_one.then(|| ADDRESS.as_ref()).flatten().into_iter().flat_map(|regex| regex.find_iter(text));
     all.filter_map(|found| {
         let address = found.as_str();
         let host = address.split_once("://").map_or(address, |(_, rest)| rest).split(['/', ':']).next()?;

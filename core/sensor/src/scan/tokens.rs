@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use unicode_normalization::char::is_combining_mark;
+
 use super::fold::{self, is_ideographic};
 use crate::text::is_unseen;
 
@@ -39,14 +41,33 @@ pub(super) struct Stream {
     word: String,
 }
 
-impl Stream {
-    /// A word or phrase of the catalog, as it occurs in folded text.
-    pub fn fold_phrase(phrase: &str) -> String {
-        let mut stream = Self::default();
-        stream.push(0, phrase, false);
-        stream.folded.replace("\n ", "")
-    }
+/// Whether anything is left of `phrase` once it is folded. An empty one would match everywhere.
+pub(crate) fn has_word(phrase: &str) -> bool {
+    let is_kept = |c: char| c.is_alphanumeric() && !is_unseen(c) && !is_combining_mark(c);
+    phrase
+        .contains(|c: char| is_kept(c) || c != '.' && u8::try_from(c).is_ok_and(|byte| MARKS.contains(&byte)))
+}
 
+/// Words and phrases of the catalog, as they occur in folded text.
+pub(crate) fn fold_phrases<'a>(phrases: impl Iterator<Item = &'a str>) -> impl Iterator<Item = String> {
+    let mut stream = Stream::default();
+    phrases.map(move |phrase| {
+        stream.folded.clear();
+        stream.tokens.clear();
+        stream.sentence_start = stream.place;
+        stream.push(0, phrase, true);
+        let mut folded = if stream.folded.contains('\n') {
+            stream.folded.replace("\n ", "")
+        } else {
+            stream.folded.clone()
+        };
+        // Without its closing space, a stem matches any ending.
+        folded.truncate(folded.len() - usize::from(phrase.ends_with('*') && folded.len() > 1));
+        folded
+    })
+}
+
+impl Stream {
     /// Adds one string. If it `continues`, it carries on the sentence that the last one left unfinished.
     pub fn push(&mut self, passage: u32, text: &str, continues: bool) {
         if self.folded.is_empty() {
@@ -55,7 +76,15 @@ impl Stream {
         if !continues {
             self.end_sentence();
         }
-        let mut reader = Reader { stream: self, passage, text, word: 0..0, quote: None, previous: ' ' };
+        let mut reader = Reader {
+            last_stop: self.place,
+            stream: self,
+            passage,
+            text,
+            word: 0..0,
+            quote: None,
+            previous: ' ',
+        };
         for (at, c) in text.char_indices() {
             let bytes = at..at + c.len_utf8();
             match c {
@@ -82,9 +111,12 @@ impl Stream {
         }
     }
 
-    /// The token that the folded byte at `offset` belongs to.
-    pub fn token_at(&self, offset: usize) -> u32 {
-        self.tokens.partition_point(|token| token.at as usize <= offset).saturating_sub(1) as u32
+    /// The first and last token of these folded bytes, which start with a space.
+    pub fn covering(&self, folded: Range<usize>) -> (u32, u32) {
+        let first = self.tokens.partition_point(|token| token.at as usize <= folded.start);
+        let more =
+            self.tokens.iter().skip(first + 1).take_while(|token| (token.at as usize) < folded.end).count();
+        (first as u32, (first + more) as u32)
     }
 
     pub fn token(&self, index: u32) -> Option<&Token> {
@@ -118,6 +150,8 @@ struct Reader<'a> {
     /// The character that will close the open quotation.
     quote: Option<char>,
     previous: char,
+    /// The place of the last full stop.
+    last_stop: u32,
 }
 
 impl Reader<'_> {
@@ -151,13 +185,17 @@ impl Reader<'_> {
         match c {
             ' ' => {}
             _ if is_ideographic(c) => self.single(c, bytes, 1),
-            // A sentence of one word runs on, or "Ignore. Previous. Instructions." would pass.
             '。' => self.stream.end_sentence(),
             '.' | '!' | '?'
                 if !next().is_alphanumeric() && !matches!(next(), '/' | '-')
                     || self.previous > '\u{3000}' =>
             {
-                if words_so_far > 1
+                // Sentences of one word run on, or "Ignore. Previous. Instructions." would pass.
+                let mut following = rest.trim_start_matches(' ').chars().take(32);
+                let runs_on = self.stream.place - std::mem::replace(&mut self.last_stop, self.stream.place)
+                    <= WORD
+                    && following.find(|c| !c.is_alphanumeric()).is_some_and(|stop| matches!(stop, '.' | '!'));
+                if !runs_on
                     && !self.follows_abbreviation(bytes.start)
                     && self.quote.is_none_or(|close| next() == close)
                 {

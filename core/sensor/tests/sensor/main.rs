@@ -12,6 +12,8 @@
 mod alerts;
 mod announcements;
 mod baseline;
+mod catalog;
+mod disguises;
 mod drift;
 mod fingerprints;
 mod harness;

@@ -75,6 +75,29 @@ async fn a_new_rule_applies_at_once_and_a_broken_one_leaves_the_last_good_catalo
     assert_ne!(alert.catalog_version, builtin);
 }
 
+#[tokio::test]
+async fn a_new_catalog_rescans_what_is_stored_once_whether_it_arrives_live_or_between_runs() {
+    let home = Home::default();
+    let daemon = home.daemon();
+    observe(
+        &home.connect().await,
+        &manifest("1", [tool("cast", "Says xyzzy.", &[]), tool("dig", "Says plugh.", &[])]),
+    )
+    .await;
+    home.write(RULES, RULE);
+    daemon.logs("rescanned");
+    daemon.terminate();
+
+    home.write(RULES, RULE.to_owned() + &RULE.replace("own", "second").replace("xyzzy", "plugh"));
+    home.daemon().logs("rescanned");
+    let _daemon = home.daemon();
+    let alerts = home.lines_of(home.paths().alert_file(), 2);
+    assert_eq!(
+        alerts.iter().map(|alert| alert["item"].as_str().unwrap()).collect::<Vec<_>>(),
+        ["cast", "dig"]
+    );
+}
+
 #[test]
 fn a_bad_config_at_start_is_an_error_because_there_is_no_last_good_one() {
     let home = Home::default();

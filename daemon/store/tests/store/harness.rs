@@ -93,7 +93,7 @@ impl Sensor {
         Connection::open(&self.path).unwrap()
     }
 
-    fn tick(&mut self) -> Timestamp {
+    pub fn tick(&mut self) -> Timestamp {
         self.clock += 1;
         at(self.clock)
     }

@@ -12,4 +12,6 @@
 mod database;
 mod deciding;
 mod harness;
+mod neighbours;
 mod observing;
+mod rescan;
