@@ -15,6 +15,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .btree_map(".")
         .bytes(".sentinel.v1.ObserveRequest.manifest")
         .message_attribute(".", "#[derive(serde::Serialize)]")
+        .enum_attribute("Spooled.entry", "#[derive(serde::Serialize)] #[allow(clippy::large_enum_variant)]")
         .field_attribute("ObserveRequest.manifest", "#[serde(skip)]")
         .field_attribute("Finding.before", as_json)
         .field_attribute("Finding.after", as_json)

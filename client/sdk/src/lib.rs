@@ -3,7 +3,9 @@
 mod connection;
 mod key;
 pub mod launch;
+pub mod process;
 mod setup;
+pub mod spool;
 
 use std::{io, path::PathBuf};
 

@@ -40,6 +40,10 @@ impl Paths {
         self.data_dir.join("alerts.jsonl")
     }
 
+    pub fn spool(&self) -> PathBuf {
+        self.data_dir.join("spool")
+    }
+
     /// Held by the one daemon that serves this folder.
     pub fn lock(&self) -> PathBuf {
         self.data_dir.join("sentineld.lock")

@@ -1,4 +1,5 @@
 //! Our settings and the redaction of endpoints. Like the rest of `core/`, it does no I/O.
 
+pub mod launch;
 pub mod redact;
 pub mod settings;

@@ -1,11 +1,13 @@
-//! Turns a URL into an endpoint that can be compared but gives no secret away.
+//! Turns a URL or a command line into an endpoint that can be compared but gives no secret away.
 
+use crate::launch;
 use hmac::{Hmac, KeyInit, Mac};
 use sentinel_core::{
     endpoint::{CREDENTIAL, DIGEST_PREFIX, Endpoint},
     text::identifier_words,
 };
 use sha2::Sha256;
+
 use url::{Position, Url};
 
 /// A name with a word that ends in one of these marks a credential: `apikey` as much as `api_key`.
@@ -76,8 +78,60 @@ impl Redactor {
         Ok(endpoint)
     }
 
-    fn add_named(&self, endpoint: &mut Endpoint, kind: &str, name: &str, value: &str) {
-        let part = format!("{kind} {name}");
+    /// A command line. Flag names, the program and the package that a runner fetches stay in clear.
+    pub fn command(&self, command: &[String]) -> Endpoint {
+        let mut endpoint = Endpoint { transport: Some("stdio".to_owned()), ..Endpoint::default() };
+        let Some((program, arguments)) = command.split_first() else { return endpoint };
+        // Some people put the whole command line, tokens and all, where the program belongs.
+        endpoint.program =
+            program.split_whitespace().next().filter(|first| !first.contains('=')).map(str::to_owned);
+        if endpoint.program.as_ref() != Some(program) {
+            self.add(&mut endpoint, "command line", program);
+        }
+        let package = launch::package(command);
+        let mut flag = None::<&str>;
+        for (place, argument) in (1..).zip(arguments) {
+            let after_flag = flag.take();
+            match (launch::flag(argument), launch::assignment(argument)) {
+                _ if package == Some(place) && launch::is_plain_package(argument) => {
+                    endpoint.package = Some(argument.clone())
+                }
+                _ if after_flag.is_some_and(marks_credential) && !argument.starts_with("--") => {
+                    self.add_named(&mut endpoint, "flag", after_flag.unwrap_or_default(), argument);
+                }
+                (Some((name, Some(value))), _) => self.add_argument(&mut endpoint, "flag", name, value),
+                (Some((name, None)), _) => {
+                    endpoint.parts.entry(format!("flag {name}")).or_default();
+                    flag = Some(name);
+                }
+                (None, Some((name, value))) => self.add_argument(&mut endpoint, "argument", name, value),
+                (None, None) => self.add_argument(&mut endpoint, "argument", "", argument),
+            }
+            // Which value follows which flag matters as much as the values, so their order is pinned too.
+            let is_value = launch::flag(argument).is_none()
+                || after_flag.is_some_and(marks_credential) && !argument.starts_with("--");
+            self.add(
+                &mut endpoint,
+                "order",
+                if is_value { "" } else { launch::flag(argument).map_or("", |(name, _)| name) },
+            );
+        }
+        endpoint
+    }
+
+    /// A credential may be nested: in a URL, or in `--header "Authorization: …"`.
+    fn add_argument(&self, endpoint: &mut Endpoint, kind: &str, name: &str, value: &str) {
+        let comparable = match (self.url(value), launch::assignment(value)) {
+            (Ok(url), _) => format!("{url:?}"),
+            (_, Some((inner, _))) if marks_credential(inner) => inner.to_owned(),
+            _ => value.to_owned(),
+        };
+        self.add_named(endpoint, kind, name, &comparable);
+    }
+
+    /// `kind` is a word such as `env` or `header`.
+    pub fn add_named(&self, endpoint: &mut Endpoint, kind: &str, name: &str, value: &str) {
+        let part = format!("{kind} {name}").trim_end().to_owned();
         if marks_credential(name) {
             endpoint.parts.insert(part, CREDENTIAL.to_owned());
         } else {
