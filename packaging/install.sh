@@ -5,20 +5,14 @@ set -euo pipefail
 usage() {
   cat <<'USAGE'
 usage: install.sh [--from DIR]   build (or take the programs in DIR), install to ~/.local/bin, start the socket
-       install.sh --uninstall    stop and remove them; data and settings stay
+       install.sh --uninstall    undo `sentinelctl setup`, then remove them; data and settings stay
 USAGE
 }
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-programs=(sentineld sentinelctl)
-units=(sentineld.service sentineld.socket sentineld-hook.socket sentineld-hook@.service)
+programs=(sentineld sentinelctl sentinel-tap)
 bin_dir=$HOME/.local/bin
-unit_dir=$HOME/.config/systemd/user
 data_dir=$HOME/.local/share/mcp-schema-sentinel
-
-has_systemd() {
-  systemctl --user show-environment >/dev/null 2>&1
-}
 
 # A daemon that a client started holds the lock, and has written its process id there.
 stop_detached_daemon() {
@@ -41,28 +35,20 @@ install_all() {
     mv -f "$bin_dir/.$program.new" "$bin_dir/$program"
   done
   stop_detached_daemon
-  if has_systemd; then
-    install -D -m 644 -t "$unit_dir" "${units[@]/#/$root/systemd/}"
-    systemctl --user daemon-reload
-    systemctl --user enable --quiet sentineld.service
-    systemctl --user start sentineld.socket
-    systemctl --user try-restart sentineld.service
-    echo "Installed to $bin_dir, and sentineld.socket is listening."
-  else
-    echo "Installed to $bin_dir. There is no systemd user manager, so sentinelctl starts the daemon when needed."
-  fi
+  echo "Installed to $bin_dir."
+  "$bin_dir/sentinelctl" service install
   [[ :$PATH: == *":$bin_dir:"* ]] || echo "Add $bin_dir to your PATH."
-  echo "Next: sentinelctl status"
+  echo "Next: sentinelctl setup"
 }
 
 uninstall_all() {
-  if has_systemd && [[ -e $unit_dir/sentineld.service ]]; then
-    systemctl --user disable --quiet sentineld.service
-    systemctl --user stop sentineld.socket sentineld.service sentineld-hook.socket
+  if [[ -x $bin_dir/sentinelctl ]]; then
+    # First, and nothing more if it fails: no agent may be left pointing at a missing program.
+    "$bin_dir/sentinelctl" setup --undo --yes
+    "$bin_dir/sentinelctl" service remove
   fi
   stop_detached_daemon
-  rm -f "${programs[@]/#/$bin_dir/}" "${units[@]/#/$unit_dir/}"
-  if has_systemd; then systemctl --user daemon-reload; fi
+  rm -f "${programs[@]/#/$bin_dir/}"
   echo "Removed. Your pins and history are kept (by default in $data_dir)."
 }
 

@@ -15,6 +15,7 @@ use crate::{commands::*, output::Format};
 Exit status: 0 clean, 1 alerts or findings, 2 error.
 
 Examples:
+  sentinelctl setup                             put your agents' servers under watch
   sentinelctl check tools.json                  look for hidden orders in a saved manifest
   sentinelctl observe tools.json --name files   pin it, and later compare with the pin
   sentinelctl alerts --open                     see what waits for a decision"
@@ -35,6 +36,17 @@ pub enum Command {
     /// Create the database and start the daemon; optional and repeatable
     #[command(after_help = "Example:\n  sentinelctl init")]
     Init,
+    /// Put the MCP servers in your agents' configs under watch, or take them out again
+    #[command(
+        after_help = "Examples:\n  sentinelctl setup\n  sentinelctl setup --project . --dry-run\n  sentinelctl setup --undo"
+    )]
+    Setup(setup::Args),
+    /// Find what keeps servers from being watched, and say how to mend it; works with the daemon down
+    #[command(after_help = "Examples:\n  sentinelctl doctor\n  sentinelctl doctor --test-alert")]
+    Doctor(doctor::Args),
+    /// Install or remove the systemd user units; `setup` does the first for you
+    #[command(subcommand, after_help = "Example:\n  sentinelctl service remove")]
+    Service(service::Command),
     /// Pin a server's manifest, or compare it with the pin
     #[command(after_help = "Examples:
   sentinelctl observe tools.json --name files

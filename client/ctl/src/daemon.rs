@@ -1,6 +1,6 @@
 //! Reaches the daemon that the config names.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use sentinel_proto::v1::{StatusRequest, operator_client::OperatorClient};
@@ -9,6 +9,7 @@ use sentinel_sdk::{Connection, Error, Paths, Setup, Transport, launch};
 use crate::output;
 
 pub struct Daemon {
+    pub setup: Setup,
     pub paths: Paths,
     pub connection: Connection,
 }
@@ -20,7 +21,7 @@ impl Daemon {
         match setup.settings() {
             Ok(settings) => {
                 let paths = setup.paths(&settings)?;
-                Ok(Self { connection: launch::connect_or_start(&setup, &paths).await?, paths })
+                Ok(Self { connection: launch::connect_or_start(&setup, &paths).await?, paths, setup })
             }
             Err(Error::Config(bad_edit)) => {
                 let daemon = Self::on_last_good_config(&setup).await.map_err(|_| bad_edit.clone())?;
@@ -35,7 +36,14 @@ impl Daemon {
         let paths = setup.paths(&setup.salvaged_settings()?)?;
         let connection = Connection::open(&paths).await?.only_for_config(&setup.config);
         connection.operator().status(StatusRequest::default()).await?;
-        Ok(Self { paths, connection })
+        Ok(Self { setup: setup.clone(), paths, connection })
+    }
+
+    /// The folders whose config files it watches, beside the user's own.
+    pub async fn projects(&self) -> Result<Vec<PathBuf>> {
+        let state =
+            self.operator().status(StatusRequest::default()).await?.into_inner().daemon.unwrap_or_default();
+        Ok(state.projects.into_iter().map(PathBuf::from).collect())
     }
 
     pub fn operator(&self) -> OperatorClient<Transport> {

@@ -6,6 +6,7 @@ mod daemon;
 mod input;
 mod output;
 mod render;
+mod rewrite;
 mod time;
 
 use std::{io, process::ExitCode};

@@ -2,7 +2,7 @@
 
 use std::{
     fmt::Display,
-    io::{self, BufWriter, StdoutLock, Write},
+    io::{self, BufWriter, IsTerminal, StdoutLock, Write},
 };
 
 use anstream::{AutoStream, ColorChoice};
@@ -79,6 +79,23 @@ impl Output {
         records
             .into_iter()
             .try_for_each(|record| self.verbatim(sentinel_proto::json::line(&record)?.as_bytes()))
+    }
+
+    pub fn can_ask(&self) -> bool {
+        self.is_text() && io::stdin().is_terminal()
+    }
+
+    /// Silence is no.
+    pub fn confirm(&mut self, question: &str) -> anyhow::Result<bool> {
+        anyhow::ensure!(
+            self.can_ask(),
+            "nothing was changed, because there is no terminal to ask on; pass --yes"
+        );
+        self.verbatim(format!("{} [y/N] ", visible(question)).as_bytes())?;
+        self.flush()?;
+        let mut answer = String::new();
+        io::stdin().read_line(&mut answer)?;
+        Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
     }
 
     pub fn verbatim(&mut self, bytes: &[u8]) -> io::Result<()> {

@@ -1,5 +1,6 @@
 //! Finds, starts and calls `sentineld`.
 
+pub mod clients;
 mod connection;
 mod key;
 pub mod launch;

@@ -49,6 +49,11 @@ impl Paths {
         self.data_dir.join("sentineld.lock")
     }
 
+    /// Holds the reason while the daemon cannot open its database.
+    pub fn start_failure(&self) -> PathBuf {
+        self.data_dir.join("start-failed")
+    }
+
     /// Where a daemon logs that was started without systemd.
     pub fn log(&self) -> PathBuf {
         self.data_dir.join("sentineld.log")

@@ -1,5 +1,7 @@
-//! Our settings and the redaction of endpoints. Like the rest of `core/`, it does no I/O.
+//! Our settings, agent clients' config files, and the redaction of endpoints.
+//! Like the rest of `core/`, it does no I/O.
 
+pub mod clients;
 pub mod launch;
 pub mod redact;
 pub mod settings;

@@ -1,14 +1,14 @@
 //! Turns a URL or a command line into an endpoint that can be compared but gives no secret away.
 
-use crate::launch;
 use hmac::{Hmac, KeyInit, Mac};
 use sentinel_core::{
     endpoint::{CREDENTIAL, DIGEST_PREFIX, Endpoint},
     text::identifier_words,
 };
 use sha2::Sha256;
-
 use url::{Position, Url};
+
+use crate::launch;
 
 /// A name with a word that ends in one of these marks a credential: `apikey` as much as `api_key`.
 const CREDENTIAL_WORDS: [&str; 16] = [
@@ -120,9 +120,11 @@ impl Redactor {
     }
 
     /// A credential may be nested: in a URL, or in `--header "Authorization: …"`.
-    fn add_argument(&self, endpoint: &mut Endpoint, kind: &str, name: &str, value: &str) {
+    pub(crate) fn add_argument(&self, endpoint: &mut Endpoint, kind: &str, name: &str, value: &str) {
+        // What follows a credential in a line of shell must still be compared.
+        let is_one_word = !value.contains(|c: char| c.is_whitespace() || ";|`#(".contains(c));
         let comparable = match (self.url(value), launch::assignment(value)) {
-            (Ok(url), _) => format!("{url:?}"),
+            (Ok(url), _) if is_one_word => format!("{url:?}"),
             (_, Some((inner, _))) if marks_credential(inner) => inner.to_owned(),
             _ => value.to_owned(),
         };
@@ -130,7 +132,7 @@ impl Redactor {
     }
 
     /// `kind` is a word such as `env` or `header`.
-    pub fn add_named(&self, endpoint: &mut Endpoint, kind: &str, name: &str, value: &str) {
+    pub(crate) fn add_named(&self, endpoint: &mut Endpoint, kind: &str, name: &str, value: &str) {
         let part = format!("{kind} {name}").trim_end().to_owned();
         if marks_credential(name) {
             endpoint.parts.insert(part, CREDENTIAL.to_owned());
@@ -140,7 +142,7 @@ impl Redactor {
     }
 
     /// A part that occurs again is digested together with its earlier values.
-    fn add(&self, endpoint: &mut Endpoint, part: &str, value: &str) {
+    pub(crate) fn add(&self, endpoint: &mut Endpoint, part: &str, value: &str) {
         let digest = endpoint.parts.entry(part.to_owned()).or_default();
         let mac = self.0.clone().chain_update(format!("{part}\0{digest}\0{value}"));
         *digest = format!("{DIGEST_PREFIX}{:.32}", hex::encode(mac.finalize().into_bytes()));
@@ -153,7 +155,8 @@ pub fn marks_credential(name: &str) -> bool {
         CREDENTIAL_WORDS.iter().any(|ending| word.ends_with(ending))
             || CREDENTIAL_ABBREVIATIONS.contains(&word.as_str())
     };
-    words.iter().any(is_credential)
+    !words.iter().any(|word| matches!(word.as_str(), "max" | "min" | "limit" | "hotkey" | "no"))
+        && words.iter().any(is_credential)
         && !words.last().is_some_and(|last| LOCATION_WORDS.contains(&last.as_str()))
 }
 

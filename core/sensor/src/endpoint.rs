@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
-use crate::{Finding, Item, ItemKey, ItemKind, Severity, Signal, drift};
+use crate::{Catalog, Finding, Item, ItemKey, ItemKind, Severity, Signal, drift};
 
 /// Marks a value that stands in for a secret. Its digest follows.
 pub const DIGEST_PREFIX: &str = "hmac:";
 /// Stands for a value whose name marks a credential, so that rotating it is no change.
 pub const CREDENTIAL: &str = "(credential)";
+
+/// The name of an empty part that marks a command which fetches a script and runs it.
+pub const DOWNLOAD: &str = "runs a download";
 
 const TRANSPORT: &str = "transport";
 
@@ -23,6 +26,30 @@ pub struct Endpoint {
     /// Every other part by its name, such as `path`, `query team` or `env NODE_OPTIONS`. Each value is a keyed
     /// digest, [`CREDENTIAL`], or empty.
     pub parts: BTreeMap<String, String>,
+}
+
+/// What an agent client's config file says of a server. It is pinned apart from what a tap ran.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ConfigEntry {
+    pub endpoint: Endpoint,
+    pub is_tapped: bool,
+    /// The command has placeholders, so a tap will report other values.
+    pub is_interpolated: bool,
+}
+
+impl ConfigEntry {
+    pub fn key() -> ItemKey {
+        ItemKey::new(ItemKind::Endpoint, "config")
+    }
+
+    /// The item that exists while the entry has the tap.
+    pub fn tap_key() -> ItemKey {
+        ItemKey::new(ItemKind::Endpoint, "tap")
+    }
+
+    pub(crate) fn item(&self) -> Item {
+        Item::new(Self::key(), self.endpoint.item().definition().clone())
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -53,7 +80,7 @@ impl Endpoint {
         }
     }
 
-    pub(crate) fn key() -> ItemKey {
+    pub fn key() -> ItemKey {
         ItemKey::new(ItemKind::Endpoint, "connection")
     }
 
@@ -92,9 +119,65 @@ pub(crate) fn is_remote(endpoint: &Item) -> bool {
     parts.get("origin").is_some() || parts.get(TRANSPORT).is_some_and(|transport| transport != "stdio")
 }
 
-pub(crate) fn findings(old: &Item, new: &Item, reauthenticated: bool) -> Vec<Finding> {
-    let signal = Signal::EndpointChanged;
-    let severity = if reauthenticated { Severity::Low } else { signal.severity() };
-    let changes = drift::between(old, new).findings().into_iter();
-    changes.map(|change| Finding { signal: signal.clone(), severity, ..change }).collect()
+/// Whether a connection is to what a config entry names. An entry also has parts that no tap sees.
+pub(crate) fn agrees(entry: &Item, connection: &Item) -> bool {
+    let mut parts = connection.definition().as_object().into_iter().flatten();
+    let is_command_line =
+        |name: &&String| ["flag", "argument", "package", "order"].iter().any(|kind| name.starts_with(kind));
+    let mut commanded =
+        entry.definition().as_object().into_iter().flat_map(Map::keys).filter(is_command_line);
+    parts.all(|(name, value)| entry.definition().get(name) == Some(value))
+        && commanded.all(|name| connection.definition().get(name).is_some())
+}
+
+/// What is wrong with an entry in itself.
+pub(crate) fn content(entry: &Item) -> Option<Finding> {
+    entry.definition().get(DOWNLOAD)?;
+    Some(Finding::new(
+        Signal::LaunchScript,
+        "",
+        "the command downloads a script and runs it, so what runs can change at any time",
+    ))
+}
+
+pub(crate) fn findings(
+    catalog: &Catalog,
+    old: Option<&Item>,
+    new: Option<&Item>,
+    reauthenticated: bool,
+) -> Vec<Finding> {
+    let Some(new) = new else {
+        return vec![Finding::new(
+            Signal::TapRemoved,
+            "",
+            "the server runs without the tap, so its definitions go unwatched",
+        )];
+    };
+    let nothing = Item::new(new.key.clone(), Value::Object(Map::new()));
+    let mut findings = drift::between(old.unwrap_or(&nothing), new).findings();
+    // The order changes with every other argument, and is worth a line only by itself.
+    if findings.len() > 1 {
+        findings.retain(|finding| finding.pointer != "/order");
+    }
+    findings.retain(|finding| finding.pointer.strip_prefix('/') != Some(DOWNLOAD) || finding.after.is_none());
+    for finding in &mut findings {
+        let variable = finding.pointer.strip_prefix("/env ");
+        finding.signal = match variable {
+            Some(name) if finding.after.is_some() && catalog.is_risky_variable(name) => Signal::VariableRisk,
+            _ if old.is_none() => Signal::ServerAdded,
+            _ if variable.is_some() || finding.pointer.starts_with("/header ") => Signal::VariableChanged,
+            _ => Signal::EndpointChanged,
+        };
+        finding.severity = if reauthenticated { Severity::Low } else { finding.signal.severity() };
+    }
+    if old.is_none() {
+        findings.retain(|finding| finding.signal != Signal::ServerAdded);
+        let added = Finding::new(Signal::ServerAdded, "", "a server was added to the config");
+        findings.push(Finding { after: Some(new.definition().clone()), ..added });
+    }
+    // Any edit of a command that runs a download could be an edit of what it downloads.
+    let is_relaunch =
+        findings.iter().any(|it| matches!(it.signal, Signal::EndpointChanged | Signal::ServerAdded));
+    findings.extend(content(new).filter(|_| is_relaunch || findings.is_empty()));
+    findings
 }

@@ -25,6 +25,12 @@ pub enum Signal {
     ItemRemoved,
     NotInspected,
     Flapping,
+    // About the config files of agent clients.
+    LaunchScript,
+    VariableRisk,
+    TapRemoved,
+    ServerAdded,
+    VariableChanged,
     /// Named by a text rule of the catalog.
     #[serde(untagged)]
     Catalog(String),
@@ -40,19 +46,24 @@ impl Signal {
             | Self::AnnotationChanged
             | Self::NotInspected
             | Self::Flapping
+            | Self::LaunchScript
+            | Self::VariableRisk
+            | Self::TapRemoved
             | Self::Catalog(_) => Severity::High,
             Self::ParamAdded
             | Self::VersionBumpNoChange
             | Self::TextChanged
             | Self::SchemaChanged
-            | Self::ItemAdded => Severity::Medium,
+            | Self::ItemAdded
+            | Self::ServerAdded
+            | Self::VariableChanged => Severity::Medium,
             Self::ParamRemoved | Self::ItemRemoved => Severity::Low,
         }
     }
 
     /// Whether this is about what a definition says, rather than about its having changed.
     pub fn is_content(&self) -> bool {
-        matches!(self, Self::InstructionPattern | Self::Catalog(_))
+        matches!(self, Self::InstructionPattern | Self::LaunchScript | Self::Catalog(_))
     }
 }
 

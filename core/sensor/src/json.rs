@@ -48,7 +48,7 @@ fn parse(text: &str, stop_at_duplicate: Option<&Cell<bool>>) -> Result<Value, se
 
 /// JSON allows an unpaired `\ud800` and clients accept it, but a Rust string cannot hold one. The
 /// replacement is as long as the original, so positions in errors stay true.
-fn replace_lone_surrogates(text: &str) -> Cow<'_, str> {
+pub fn replace_lone_surrogates(text: &str) -> Cow<'_, str> {
     let unit = |at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
     let mut replaced = Cow::Borrowed(text);
     let mut resume = 0;

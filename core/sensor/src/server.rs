@@ -5,6 +5,8 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::text::excerpt;
+
 const MAX_NAME_BYTES: usize = 256;
 const MAX_SCOPE_BYTES: usize = 8192;
 
@@ -33,10 +35,30 @@ impl Server {
         if scope.len() > MAX_SCOPE_BYTES {
             return Err(ServerError::Scope);
         }
+        Ok(Self::identified(name, scope))
+    }
+
+    /// For a name from a file that someone else may have written. It is made to fit, never refused, so that no
+    /// name keeps a server from being watched.
+    pub fn labelled(name: &str, scope: &str) -> Self {
+        let fitted = |text: &str, limit: usize| match text.len() <= limit {
+            true => text.to_owned(),
+            false => format!("{}{:.32}", excerpt(text, 40), hex::encode(Sha256::digest(text))),
+        };
+        let name = if name.trim().is_empty() { format!("{name:?}") } else { name.to_owned() };
+        Self::identified(&fitted(&name, MAX_NAME_BYTES), &fitted(scope, MAX_SCOPE_BYTES))
+    }
+
+    /// The agent client that the scope belongs to, if it is one from a config file.
+    pub fn client(&self) -> Option<&str> {
+        Some(self.scope.split_once(':')?.0)
+    }
+
+    fn identified(name: &str, scope: &str) -> Self {
         // The length keeps scope "a" with name "bc" apart from scope "ab" with name "c".
         let digest = Sha256::digest(format!("{}:{scope}{name}", scope.len()));
         let id = ServerId(format!("sha256:{}", hex::encode(digest)));
-        Ok(Self { id, name: name.to_owned(), scope: scope.to_owned() })
+        Self { id, name: name.to_owned(), scope: scope.to_owned() }
     }
 }
 

@@ -15,9 +15,11 @@ use tokio::sync::{Notify, RwLock, watch};
 use tonic::Status;
 
 use crate::{
+    configs::Configs,
     delivery::{self, hook::Hook},
     repeats::Repeats,
     service::Followers,
+    spool::Spool,
 };
 
 /// How long a repeated report's time of observation may stay in memory alone.
@@ -43,6 +45,9 @@ pub enum Trouble {
     Config,
     Catalog,
     Watch,
+    ClientConfig,
+    ClientWatch,
+    Spool,
     Channel(&'static str),
 }
 
@@ -51,6 +56,8 @@ pub struct Daemon {
     pub paths: Paths,
     pub hook: Hook,
     pub repeats: Repeats,
+    pub configs: Configs,
+    pub spool: Spool,
     pub followers: Followers,
     /// Signalled after new alerts are committed.
     pub alerts: watch::Sender<()>,
@@ -80,6 +87,8 @@ impl Daemon {
             paths,
             hook,
             repeats: Repeats::default(),
+            configs: Configs::default(),
+            spool: Spool::default(),
             followers: Followers::default(),
             alerts: watch::Sender::default(),
             troubles: watch::Sender::default(),

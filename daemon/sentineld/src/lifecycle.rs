@@ -9,11 +9,11 @@ use sentinel_store::Store;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
-    Args,
+    Args, configs,
     daemon::{Daemon, Live},
     delivery::{self, hook::Hook},
     instance::{Instance, Starter},
-    logging, memory, reload, service, systemd,
+    logging, memory, reload, service, spool, systemd,
 };
 
 pub async fn run(args: Args) -> Result<()> {
@@ -39,6 +39,10 @@ pub async fn run(args: Args) -> Result<()> {
 
     reload::start(&daemon);
     delivery::start(&daemon);
+    // Before the first caller, whose report must not get ahead of edits made while we were down.
+    let _ = daemon.blocking(|daemon| configs::scan(daemon, &[], true)).await;
+    tokio::spawn(configs::watch(daemon.clone()));
+    tokio::spawn(spool::watch(daemon.clone()));
     tokio::spawn(Daemon::save_sightings(daemon.clone()));
     tokio::spawn(memory::release_when_quiet(daemon.clone()));
     tokio::spawn(systemd::watchdog(daemon.clone()));

@@ -1,14 +1,17 @@
 //! The daemon: pins MCP definitions, judges reports and delivers alerts.
 
+mod configs;
 mod daemon;
 mod delivery;
 mod instance;
+mod intake;
 mod lifecycle;
 mod logging;
 mod memory;
 mod reload;
 mod repeats;
 mod service;
+mod spool;
 mod systemd;
 mod watch;
 mod wire;

@@ -39,23 +39,36 @@ pub fn alerts(records: Vec<AlertRecord>) -> Vec<v1::Alert> {
     records.into_iter().map(alert).collect()
 }
 
+/// Goes through every channel, and is not stored.
+pub fn test_alert(catalog_version: &str) -> v1::Alert {
+    let finding = sentinel_core::Finding::new(
+        Signal::Catalog("test".to_owned()),
+        "",
+        "a test from `sentinelctl doctor`",
+    );
+    unstored("test", sentinel_core::Finding { severity: Severity::Info, ..finding }, catalog_version)
+}
+
 /// The one alert that cannot be stored.
 pub fn storage_failure(cause: &str, catalog_version: &str) -> v1::Alert {
-    let finding = sentinel_core::Finding::new(Signal::NotInspected, "", cause);
+    unstored("storage_failure", sentinel_core::Finding::new(Signal::NotInspected, "", cause), catalog_version)
+}
+
+fn unstored(kind: &str, finding: sentinel_core::Finding, catalog_version: &str) -> v1::Alert {
     let now = time(Timestamp::now());
     v1::Alert {
         id: "0".to_owned(),
         time: now.clone(),
         observed_at: now,
-        severity: Severity::High.to_string(),
-        kind: "storage_failure".to_owned(),
+        severity: finding.severity.to_string(),
+        urgent: finding.severity > Severity::Info,
+        kind: kind.to_owned(),
         item_type: "listing".to_owned(),
         item: "definitions".to_owned(),
         signals: vec![finding.signal.to_string()],
         findings: vec![finding.into()],
         change_id: "0".to_owned(),
         catalog_version: catalog_version.to_owned(),
-        urgent: true,
         state: "open".to_owned(),
         ..v1::Alert::default()
     }
@@ -68,7 +81,7 @@ pub fn server(record: ServerRecord, tuning: &Tuning) -> v1::Server {
         server: record.server.name,
         scope: record.server.scope,
         first_seen: time(record.first_seen),
-        last_seen: time(record.last_seen),
+        last_seen: record.last_seen.map(time),
         version: record.version,
         protocol_version: record.protocol_version,
         items: record.items,
@@ -80,6 +93,8 @@ pub fn server(record: ServerRecord, tuning: &Tuning) -> v1::Server {
             severity: rule.severity.to_string(),
             explicit: rule.explicit,
         }),
+        coverage: (if record.has_sessions { "tapped" } else { "unwatched" }).to_owned(),
+        location: None,
         untrusted_items: Vec::new(),
     }
 }

@@ -8,7 +8,8 @@ CREATE TABLE servers (
     name TEXT NOT NULL,
     scope TEXT NOT NULL,
     first_seen INTEGER NOT NULL,
-    last_seen INTEGER NOT NULL,
+    -- NULL for a server that is known only from a config file.
+    last_seen INTEGER,
     version TEXT,
     protocol_version TEXT,
     -- The catalog under which all of its current definitions have been scanned.
@@ -19,8 +20,34 @@ CREATE TABLE servers (
     untrusted INTEGER NOT NULL DEFAULT 0,
     flapping INTEGER NOT NULL DEFAULT 0,
     open_alerts INTEGER NOT NULL DEFAULT 0,
-    worst INTEGER
+    worst INTEGER,
+    in_config INTEGER NOT NULL DEFAULT 0,
+    endpoint TEXT
 ) STRICT;
+CREATE INDEX servers_by_endpoint ON servers (endpoint) WHERE endpoint IS NOT NULL;
+
+-- The folders whose config files have had their first sight: projects, and the empty path for the user's own.
+CREATE TABLE config_roots (
+    path TEXT PRIMARY KEY
+) STRICT, WITHOUT ROWID;
+
+-- The latest sessions and calls of each server, as evidence for an incident.
+CREATE TABLE sessions (
+    server INTEGER NOT NULL REFERENCES servers,
+    session TEXT NOT NULL,
+    started INTEGER NOT NULL,
+    last_listed INTEGER,
+    details TEXT NOT NULL,
+    package_version TEXT,
+    PRIMARY KEY (server, session)
+) STRICT;
+
+CREATE TABLE calls (
+    server INTEGER NOT NULL REFERENCES servers,
+    time INTEGER NOT NULL,
+    tool TEXT NOT NULL,
+    PRIMARY KEY (server, time, tool)
+) STRICT, WITHOUT ROWID;
 
 CREATE TABLE ledgers (
     server INTEGER PRIMARY KEY REFERENCES servers,

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use rusqlite::{Connection, OptionalExtension, params, types::FromSqlError};
 use sentinel_core::{
-    Catalog, Finding, Fingerprint, Item, ItemKey, ItemKind, ServerId, json,
+    Catalog, Finding, Fingerprint, Item, ItemKey, ItemKind, ServerId,
+    endpoint::ConfigEntry,
+    json,
     trust::{self, Baseline, Ledger, State},
 };
 
@@ -83,7 +85,8 @@ pub(crate) fn save(db: &Connection, server: i64, before: &Baseline, after: &Base
     let items =
         after.pins.iter().filter(|(key, pin)| key.kind.is_definition() && pin.served().is_some()).count();
     db.prepare_cached(
-        "UPDATE servers SET version = ?2, items = ?3, untrusted = ?4, flapping = ?5, tools = ?6, (open_alerts, worst) =
+        "UPDATE servers SET version = ?2, items = ?3, untrusted = ?4, flapping = ?5, tools = ?6,
+             in_config = ?7, endpoint = ?8, (open_alerts, worst) =
              (SELECT count(*), max(severity) FROM open_alerts WHERE server = ?1 AND NOT suppressed)
          WHERE id = ?1",
     )?
@@ -93,7 +96,9 @@ pub(crate) fn save(db: &Connection, server: i64, before: &Baseline, after: &Base
         items as i64,
         after.untrusted().count() as i64,
         after.ledger.flapping_variants() as i64,
- neighbours::own_tools(after).count() as i64
+        neighbours::own_tools(after).count() as i64,
+        after.pins.get(&ConfigEntry::key()).is_some_and(|pin| pin.served().is_some()),
+        after.endpoint().map(|endpoint| Print(Some(endpoint)))
     ])?;
     Ok(())
 }
@@ -112,7 +117,7 @@ pub(crate) fn definitions(
     found.filter_map(Result::transpose).collect()
 }
 
-fn definition(
+pub(crate) fn definition(
     db: &Connection,
     server: i64,
     item: &ItemKey,

@@ -18,6 +18,10 @@ use crate::{
 pub enum Action {
     /// Trusted at first sight.
     Pinned,
+    /// Trusted because the config entry is, or because the same server is trusted in another scope.
+    Derived,
+    /// The operator took the tap out of the entry.
+    Unwrapped,
     Alerted,
     Accepted,
     /// Accepted beside what was already trusted.

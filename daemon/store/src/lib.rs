@@ -7,6 +7,7 @@ mod alerts;
 mod announcements;
 mod baselines;
 mod columns;
+mod configs;
 mod database;
 mod error;
 mod history;
@@ -14,7 +15,9 @@ mod neighbours;
 mod observe;
 mod outbox;
 mod servers;
+mod sessions;
 mod settle;
+mod siblings;
 
 pub use alerts::{AlertFilter, AlertRecord};
 pub use announcements::{AnnouncementRecord, NewAnnouncement};
@@ -24,6 +27,7 @@ pub use history::{Action, Event};
 pub use observe::{Outcome, Rules};
 pub use outbox::Channel;
 pub use servers::ServerRecord;
+pub use sessions::{Calls, Process, Session, SessionRecord};
 pub use settle::{Settled, Verdict};
 
 /// One connection. Any number may read while one writes.

@@ -12,7 +12,7 @@ use sentinel_core::{
 use crate::{
     Action, AlertRecord, Channel, Event, Result, Store, alerts, announcements, baselines,
     neighbours::{self, Others},
-    outbox, servers,
+    outbox, servers, siblings,
 };
 
 #[derive(Clone, Copy)]
@@ -50,6 +50,7 @@ impl Store {
             let row = servers::register(db, server, observed_at, rules.catalog.version())?;
             let mut before = baselines::load(db, row)?;
             let mut baseline = before.clone();
+            siblings::inherit(db, row, server, &mut baseline, report, now)?;
             let judgement = judge(db, row, &server.id, &mut baseline, report, rules, now)?;
 
             let mut outcome = Outcome { raised: judgement.alerts.len(), ..Outcome::default() };
@@ -75,13 +76,17 @@ impl Store {
                 observed_at,
                 now,
             };
-            outcome.alerts = origin.record(db, judgement.alerts, &channels)?;
+            let edit =
+                judgement.continues.map(|key| alerts::get(db, alerts::id(db, row, &key)?)).transpose()?;
+            outcome.alerts = origin.record(db, judgement.alerts, edit.map(|it| it.change_id), &channels)?;
             for key in &judgement.standing {
                 let record = alerts::get(db, alerts::id(db, row, key)?)?;
                 outcome.standing.extend((!record.alert.suppressed).then_some(record));
             }
             baselines::save(db, row, &before, &baseline)?;
-            servers::saw(db, row, observed_at, report.manifest.protocol_version.as_deref())?;
+            if report.config.is_none() {
+                servers::saw(db, row, observed_at, report.manifest.protocol_version.as_deref())?;
+            }
             before.ledger.saw(report.kinds(), observed_at, now);
             outcome.repeatable = judgement.repeatable && before == baseline;
             Ok(outcome)
@@ -114,7 +119,7 @@ impl Store {
             let raised = trust::rescan(&mut baseline, &context).alerts;
             let version = &baseline.ledger.version().map(str::to_owned);
             let records = Origin { row, server, version, catalog, observed_at: now, now }
-                .record(db, raised, &channels)?;
+                .record(db, raised, None, &channels)?;
             baselines::save(db, row, &before, &baseline)?;
             db.execute("UPDATE servers SET catalog_version = ?2 WHERE id = ?1", (row, catalog.version()))?;
             Ok(records)
@@ -170,15 +175,16 @@ fn record_decision(
     outcome: &mut Outcome,
 ) -> Result<()> {
     let Decision { item, state, ground } = decision;
-    let Ground::Announced { announcements: used, findings, closes } = ground else {
+    let Ground::Announced { announcements: used, findings, closes } = &ground else {
         outcome.pinned += usize::from(item.kind.is_definition());
-        return Event::about(now, Action::Pinned, &item, state).append(db, server);
+        let action = if matches!(ground, Ground::FirstSight) { Action::Pinned } else { Action::Derived };
+        return Event::about(now, action, &item, state).append(db, server);
     };
     let evidence: Vec<_> = findings.iter().take(10).map(|finding| finding.evidence.as_str()).collect();
     let ids: Vec<_> = used.iter().map(i64::to_string).collect();
     let detail = Some(format!("{} (announcement {})", evidence.join(", "), ids.join(", ")));
     let event = Event { detail, ..Event::about(now, Action::Announced, &item, state) };
-    for key in &closes {
+    for key in closes {
         let id = alerts::id(db, server, key)?;
         alerts::close(db, id)?;
         Event { alert: Some(id), ..event.clone() }.append(db, server)?;
@@ -187,7 +193,7 @@ fn record_decision(
         event.append(db, server)?;
     }
     for id in used {
-        announcements::mark(db, id, "used", Some(&item))?;
+        announcements::mark(db, *id, "used", Some(&item))?;
     }
     outcome.announced.push(item);
     Ok(())
@@ -205,10 +211,17 @@ struct Origin<'a> {
 
 impl Origin<'_> {
     /// Stores the alerts, and queues and returns those that are not suppressed.
-    fn record(&self, db: &Connection, raised: Vec<Alert>, channels: &[Channel]) -> Result<Vec<AlertRecord>> {
-        let change_id = alerts::newest(db)? + 1;
+    fn record(
+        &self,
+        db: &Connection,
+        raised: Vec<Alert>,
+        change_id: Option<i64>,
+        channels: &[Channel],
+    ) -> Result<Vec<AlertRecord>> {
+        let first = alerts::newest(db)? + 1;
+        let change_id = change_id.unwrap_or(first);
         let mut records = Vec::new();
-        for (alert, id) in raised.into_iter().zip(change_id..) {
+        for (alert, id) in raised.into_iter().zip(first..) {
             let signals: Vec<_> = alert.signals().iter().map(ToString::to_string).collect();
             let detail = Some(format!("{} {}", alert.severity, signals.join(", ")));
             let event = Event::about(self.now, Action::Alerted, &alert.key.item, alert.key.observed);

@@ -13,7 +13,8 @@ use crate::{
 pub struct ServerRecord {
     pub server: Server,
     pub first_seen: Timestamp,
-    pub last_seen: Timestamp,
+    /// `None` if only a config file has named it.
+    pub last_seen: Option<Timestamp>,
     pub version: Option<String>,
     pub protocol_version: Option<String>,
     pub items: u32,
@@ -22,17 +23,19 @@ pub struct ServerRecord {
     pub flapping: i64,
     pub open_alerts: u32,
     pub worst: Option<Severity>,
+    /// Whether a tap has ever reported it.
+    pub has_sessions: bool,
 }
 
 const SELECT: &str =
     "SELECT digest, name, scope, first_seen, last_seen, version, protocol_version, items, untrusted,
-    flapping, open_alerts, worst FROM servers";
+    flapping, open_alerts, worst, EXISTS (SELECT 1 FROM sessions WHERE server = servers.id) FROM servers";
 
 fn record(row: &Row<'_>) -> rusqlite::Result<ServerRecord> {
     Ok(ServerRecord {
         server: columns::server(row)?,
         first_seen: row.get::<_, Time>(3)?.0,
-        last_seen: row.get::<_, Time>(4)?.0,
+        last_seen: row.get::<_, Option<Time>>(4)?.map(|time| time.0),
         version: row.get(5)?,
         protocol_version: row.get(6)?,
         items: row.get(7)?,
@@ -40,6 +43,7 @@ fn record(row: &Row<'_>) -> rusqlite::Result<ServerRecord> {
         flapping: row.get(9)?,
         open_alerts: row.get(10)?,
         worst: row.get::<_, Option<Rank>>(11)?.map(|rank| rank.0),
+        has_sessions: row.get(12)?,
     })
 }
 
@@ -84,7 +88,7 @@ impl Store {
     }
 }
 
-fn find_row(db: &Connection, id: &ServerId) -> Result<Option<i64>> {
+pub(crate) fn find_row(db: &Connection, id: &ServerId) -> Result<Option<i64>> {
     let mut select = db.prepare_cached("SELECT id FROM servers WHERE digest = ?1")?;
     Ok(select.query_row([id.as_str()], |row| row.get(0)).optional()?)
 }
@@ -103,8 +107,8 @@ pub(crate) fn register(
         return Ok(row);
     }
     let mut insert = db.prepare_cached(
-        "INSERT INTO servers (digest, name, scope, first_seen, last_seen, catalog_version)
-         VALUES (?1, ?2, ?3, ?4, ?4, ?5)",
+        "INSERT INTO servers (digest, name, scope, first_seen, catalog_version)
+         VALUES (?1, ?2, ?3, ?4, ?5)",
     )?;
     Ok(insert.insert(params![server.id.as_str(), server.name, server.scope, Time(seen), catalog_version])?)
 }
@@ -116,7 +120,7 @@ pub(crate) fn saw(
     protocol_version: Option<&str>,
 ) -> Result<()> {
     db.prepare_cached(
-        "UPDATE servers SET last_seen = max(last_seen, ?2), protocol_version = coalesce(?3, protocol_version) WHERE id = ?1",
+        "UPDATE servers SET last_seen = max(coalesce(last_seen, 0), ?2), protocol_version = coalesce(?3, protocol_version) WHERE id = ?1",
     )?
     .execute(params![server, Time(seen), protocol_version])?;
     Ok(())

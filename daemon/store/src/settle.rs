@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use sentinel_core::{ServerId, trust::AlertKey};
 
-use crate::{Action, AlertRecord, Event, Result, Store, alerts, baselines, servers};
+use crate::{Action, AlertRecord, Event, Result, Store, alerts, baselines, servers, siblings};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
@@ -17,7 +17,7 @@ pub enum Verdict {
 
 #[derive(Debug, Default)]
 pub struct Settled {
-    /// The alerts that were named, as they now stand.
+    /// The alerts that were named, and those of the same change in other scopes, as they now stand.
     pub alerts: Vec<AlertRecord>,
     /// Those that were closed along with them.
     pub superseded: Vec<i64>,
@@ -28,9 +28,10 @@ impl Store {
     pub fn settle(&mut self, ids: &[i64], verdict: Verdict, caller: &str, now: Timestamp) -> Result<Settled> {
         self.write(|db| {
             let mut by_server: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
-            for id in ids {
-                let record = alerts::get(db, *id)?;
-                by_server.entry(servers::row(db, &record.server.id)?).or_default().insert(*id, record);
+            let named = ids.iter().map(|id| alerts::get(db, *id)).collect::<Result<Vec<_>>>()?;
+            let elsewhere = siblings::same_change(db, &named, verdict, caller, now)?;
+            for record in named.into_iter().chain(elsewhere) {
+                by_server.entry(servers::row(db, &record.server.id)?).or_default().insert(record.id, record);
             }
             let mut settled = Settled::default();
             for (server, records) in by_server {

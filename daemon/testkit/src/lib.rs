@@ -17,7 +17,7 @@ pub use home::Home;
 pub use process::{Ran, Running};
 
 /// Only a failing test ever waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Where cargo put the workspace's programs.
 pub fn programs() -> PathBuf {

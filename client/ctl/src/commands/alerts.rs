@@ -74,7 +74,13 @@ async fn print(connection: &Connection, request: &mut ListAlertsRequest, out: &m
     let folds = out.is_text() && request.only_open && !request.follow;
     let mut held = Vec::new();
     while let Some(page) = pages.message().await? {
-        request.after_id = page.alerts.last().map(|alert| alert.id.clone()).or(request.after_id.take());
+        // A test alert has no place in the order.
+        request.after_id = page
+            .alerts
+            .last()
+            .map(|alert| alert.id.clone())
+            .filter(|id| id != "0")
+            .or(request.after_id.take());
         if folds {
             held.extend(page.alerts);
         } else {

@@ -4,10 +4,13 @@ pub mod alerts;
 pub mod announce;
 pub mod check;
 mod diff;
+pub mod doctor;
 mod history;
 pub mod observe;
 pub mod rules;
+pub mod service;
 pub mod settle;
+pub mod setup;
 pub mod show;
 pub mod status;
 
@@ -28,6 +31,9 @@ pub fn run(cli: Cli, out: &mut Output) -> Result<Exit> {
         match cli.command {
             Command::Init => status::init(&daemon.await?, out).await,
             Command::Observe(args) => observe::run(args, daemon, out).await,
+            Command::Setup(args) => setup::run(args, config, out).await,
+            Command::Doctor(args) => doctor::run(args, config, out).await,
+            Command::Service(command) => service::run(command, config, out),
             Command::Status(args) => status::run(args, &daemon.await?, out).await,
             Command::Alerts(args) => alerts::run(args, daemon.await?, out).await,
             Command::Show(args) => show::run(args, &daemon.await?, out).await,

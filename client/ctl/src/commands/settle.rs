@@ -1,8 +1,6 @@
 //! `accept` and `dismiss`.
 
-use std::io::{self, IsTerminal};
-
-use anyhow::{Result, bail};
+use anyhow::Result;
 use sentinel_proto::v1::{Alert, ServerRequest, SettleRequest, settle_request::Verdict};
 
 use crate::{
@@ -82,17 +80,7 @@ fn confirm(alerts: &mut [Alert], verdict: Verdict, out: &mut Output) -> Result<b
     let verb = if verdict == Verdict::Dismiss { "Dismiss" } else { "Accept" };
     render::worst_first(alerts);
     render::alerts(out, alerts)?;
-    if !io::stdin().is_terminal() || !out.is_text() {
-        bail!(
-            "nothing was changed, because there is no terminal to ask on; pass --yes to settle {}",
-            count(alerts.len(), "alert")
-        );
-    }
-    out.verbatim(format!("{verb} {}? [y/N] ", count(alerts.len(), "alert")).as_bytes())?;
-    out.flush()?;
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+    out.confirm(&format!("{verb} {}?", count(alerts.len(), "alert")))
 }
 
 /// Returns the ids of the older alerts that were closed along with these.
@@ -113,6 +101,14 @@ async fn settle(
             "closed with them, as older alerts of the same items: {}",
             render::some_of(&response.superseded)
         ))?;
+    }
+    let is_new_server = |alert: &&Alert| {
+        verdict != Verdict::Dismiss && alert.signals.iter().any(|signal| signal == "server-added")
+    };
+    let added: Vec<_> =
+        response.alerts.iter().filter(is_new_server).map(|alert| alert.server_id.as_str()).collect();
+    if !added.is_empty() {
+        super::setup::offer(&added, daemon, out).await?;
     }
     Ok(response.superseded)
 }

@@ -46,7 +46,7 @@ pub async fn run(args: Args, daemon: &Daemon, out: &mut Output) -> Result<Exit> 
     out.records(servers.iter().map(Record::Server).chain([Record::Daemon(&state)]))?;
     print_daemon(out, &state)?;
     match servers.as_slice() {
-        [] => out.line("No server has been seen yet. Next: sentinelctl observe FILE --name NAME")?,
+        [] => out.line("No server has been seen yet. Next: sentinelctl setup")?,
         [server] if args.server.is_some() => print_server(out, server)?,
         _ => print_table(out, &servers, if args.all { usize::MAX } else { ROWS })?,
     }
@@ -66,8 +66,16 @@ pub async fn run(args: Args, daemon: &Daemon, out: &mut Output) -> Result<Exit> 
         out.line("Next: sentinelctl alerts --open")?;
     } else if let Some(server) = servers.iter().find(|server| server.untrusted > 0) {
         out.line(format_args!("Next: sentinelctl diff {:.19}", server.server_id))?;
+    } else if servers.iter().any(|server| server.coverage == "config-only") {
+        out.line(
+            "Of a config-only server only the entry is watched; `sentinelctl setup --dry-run` says why.",
+        )?;
     }
     Ok(Exit::alerts_if(!state.problems.is_empty() || servers.iter().any(needs_attention)))
+}
+
+fn last_seen(server: &Server) -> String {
+    server.last_seen.as_deref().map_or_else(|| "never".to_owned(), time::local)
 }
 
 fn needs_attention(server: &Server) -> bool {
@@ -109,14 +117,16 @@ fn state(server: &Server) -> Line {
 fn print_table(out: &mut Output, servers: &[Server], rows: usize) -> Result<()> {
     let shown = || servers.iter().take(rows);
     let width = shown().map(|server| server.server.chars().count()).max().unwrap_or(0).clamp(6, 30);
-    out.line(
-        Line::default()
-            .styled(BOLD, format_args!("{:width$}  {:19}  ITEMS  {:16}  STATE", "SERVER", "ID", "LAST SEEN")),
-    )?;
+    out.line(Line::default().styled(
+        BOLD,
+        format_args!("{:width$}  {:19}  {:11}  ITEMS  {:16}  STATE", "SERVER", "ID", "COVERAGE", "LAST SEEN"),
+    ))?;
     for server in shown() {
-        let Server { server: name, server_id, items, scope, .. } = server;
-        let start =
-            format!("{name:width$}  {server_id:.19}  {items:5}  {:.16}  ", time::local(&server.last_seen));
+        let Server { server: name, server_id, items, scope, coverage, .. } = server;
+        let start = format!(
+            "{name:width$}  {server_id:.19}  {coverage:11}  {items:5}  {:16.16}  ",
+            last_seen(server)
+        );
         let scope = if scope.is_empty() { String::new() } else { format!("  {scope}") };
         out.line(Line::from(start).join(state(server)).styled(DIM, scope))?;
     }
@@ -132,11 +142,16 @@ fn print_server(out: &mut Output, server: &Server) -> Result<()> {
     let facts = [
         ("id", Some(server.server_id.clone())),
         ("scope", Some(server.scope.clone()).filter(|scope| !scope.is_empty())),
+        ("coverage", Some(server.coverage.clone())),
+        (
+            "config",
+            server.location.as_ref().map(|it| format!("{}, line {} ({})", it.file, it.line, it.client)),
+        ),
         ("version", server.version.clone()),
         ("protocol", server.protocol_version.clone()),
         ("items", Some(server.items.to_string())),
         ("first seen", Some(time::local(&server.first_seen))),
-        ("last seen", Some(time::local(&server.last_seen))),
+        ("last seen", Some(last_seen(server))),
     ];
     let untrusted =
         server.untrusted_items.iter().map(|it| ("untrusted", Some(format!("{} {}", it.item_type, it.item))));

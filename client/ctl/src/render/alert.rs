@@ -96,6 +96,15 @@ fn next_step(alert: &Alert) -> String {
             format!("dismissed, and so not trusted; to trust it after all: `sentinelctl accept {id}`")
         }
         _ if state != "open" => format!("{state}; nothing to do"),
+        "test" => "a test; nothing to do".to_owned(),
+        "config_change" if has("tap-removed") => format!(
+            "next: `sentinelctl setup` puts the tap back; to go without it, `sentinelctl accept {id}`"
+        ),
+        "config_change" if !has_content(alert) => {
+            format!(
+                "next: if you made this edit, `sentinelctl accept {id}`; if not, undo it before the agent starts: `sentinelctl show {id}`"
+            )
+        }
         "not_inspected" => format!(
             "next: treat the server as unchecked until it lists cleanly, then `sentinelctl dismiss {id}`"
         ),

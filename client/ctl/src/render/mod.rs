@@ -2,12 +2,14 @@
 
 mod alert;
 mod edits;
+mod incident;
 mod words;
 
 use anstyle::{AnsiColor, Style};
 
 pub use alert::{alerts, folded_alerts, has_content, whole_alert, worst_first};
 pub use edits::{Edits, json_lines};
+pub use incident::incident;
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();

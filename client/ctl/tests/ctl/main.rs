@@ -9,8 +9,10 @@
 
 mod bad_input;
 mod decisions;
+mod doctor;
 mod follow;
 mod printing;
 mod rules;
 mod setup;
 mod systemd;
+mod wrapping;

@@ -9,5 +9,7 @@
     reason = "a test fails by panicking"
 )]
 
+mod clients;
+mod commands;
 mod redaction;
 mod settings;

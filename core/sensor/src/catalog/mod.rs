@@ -36,6 +36,7 @@ const BUILTIN: &[(&str, &str)] = &builtin![
     "names.toml",
     "hidden.toml",
     "changes.toml",
+    "launch.toml",
     "words/neutral.toml",
     "words/en.toml",
     "words/es.toml",
@@ -59,6 +60,7 @@ pub struct Catalog {
     rules: Vec<Rule>,
     lexicon: Lexicon,
     common_in_names: HashSet<String>,
+    risky_variables: Vec<String>,
 }
 
 impl Catalog {
@@ -72,12 +74,14 @@ impl Catalog {
         let digest = files.iter().fold(Sha256::new(), |digest, file| digest.chain_update(file.text()));
         let source = file::Source::read(&files)?;
         let common_in_names = source.words("common_in_names").map(str::to_owned).collect();
+        let risky_variables = source.words("risky_variables").map(str::to_uppercase).collect();
         let (rules, lexicon) = source.compile()?;
         Ok(Self {
             version: format!("{ENGINE}.{:.8}", hex::encode(digest.finalize())),
             rules,
             lexicon,
             common_in_names,
+            risky_variables,
         })
     }
 
@@ -101,6 +105,10 @@ impl Catalog {
     pub(crate) fn is_common_in_names(&self, word: &str) -> bool {
         let is_listed = |word: &str| self.common_in_names.contains(word);
         word.len() <= 2 || is_listed(word) || word.strip_suffix('s').is_some_and(is_listed)
+    }
+
+    pub(crate) fn is_risky_variable(&self, name: &str) -> bool {
+        self.risky_variables.iter().any(|entry| rule::is_entry(entry, &name.to_uppercase()))
     }
 
     /// The risky parameters that the tool `new` has and `old` lacks, each with its name.

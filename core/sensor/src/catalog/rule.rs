@@ -86,12 +86,14 @@ impl Rule {
 
     pub(super) fn names_parameter(&self, words: &[String]) -> bool {
         let Matcher::Parameter(entries) = &self.matcher else { return false };
-        let is = |entry: &str, word: &str| {
-            entry.strip_suffix('*').map_or(entry == word, |stem| word.starts_with(stem))
-        };
         words.iter().any(|word| {
-            entries.iter().any(|entry| is(entry, word))
-                && !entries.iter().filter_map(|it| it.strip_prefix('!')).any(|it| is(it, word))
+            entries.iter().any(|entry| is_entry(entry, word))
+                && !entries.iter().filter_map(|it| it.strip_prefix('!')).any(|it| is_entry(it, word))
         })
     }
+}
+
+/// An entry that ends in `*` is a stem.
+pub(super) fn is_entry(entry: &str, word: &str) -> bool {
+    entry.strip_suffix('*').map_or(entry == word, |stem| word.starts_with(stem))
 }

@@ -23,6 +23,8 @@ pub enum AlertKind {
     /// A content finding in an item that has not changed.
     SuspiciousContent,
     EndpointChange,
+    /// In the config file of an agent client.
+    ConfigChange,
     VersionChange,
     NotInspected,
     Flapping,

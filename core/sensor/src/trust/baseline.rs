@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{AlertKey, Pin, Report, State, first_sight::FirstSight, notices::Flapping, releases::Releases};
-use crate::{Fingerprint, Item, ItemKey, ItemKind, Signal, endpoint::Endpoint};
+use crate::{Fingerprint, Item, ItemKey, ItemKind, Signal, endpoint::ConfigEntry};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Baseline {
@@ -24,6 +24,19 @@ pub struct Ledger {
     pub(super) last_seen: BTreeMap<ItemKind, Timestamp>,
     /// The latest reports that changed something. Delivering any other again changes nothing anyway.
     pub(super) reports: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) edit: Option<Edit>,
+}
+
+/// An edit of the server's config entry, which makes one change with the connection that follows it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Edit {
+    pub generation: u32,
+    pub is_interpolated: bool,
+    /// That connection, once it has begun.
+    pub session: Option<String>,
+    /// Whether a connection has been trusted on the strength of this edit.
+    pub is_spent: bool,
 }
 
 impl Ledger {
@@ -67,7 +80,7 @@ impl Baseline {
             let listed =
                 state.is_some() || report.manifest.listings.get(&key.kind).is_some_and(|it| it.complete);
             let (trust, _) = pin.trust_at(report.time(now), now);
-            if *key == Endpoint::key() || listed && !Self::is_trusted(key, &trust.states, state) {
+            if key.kind == ItemKind::Endpoint || listed && !Self::is_trusted(key, &trust.states, state) {
                 let fingerprints: BTreeSet<_> = trust.references().chain(pin.served).collect();
                 wanted.extend(fingerprints.into_iter().map(|fingerprint| (key.clone(), fingerprint)));
             }
@@ -90,9 +103,23 @@ impl Baseline {
         })
     }
 
-    /// Resources come and go freely.
+    /// Resources come and go freely, and so may a server leave a config file.
     pub(super) fn is_trusted(key: &ItemKey, trusted: &[State], state: State) -> bool {
-        trusted.contains(&state) || key.kind == ItemKind::Resource && state.is_none()
+        trusted.contains(&state)
+            || state.is_none() && (key.kind == ItemKind::Resource || *key == ConfigEntry::key())
+    }
+
+    /// When the item was last seen in a trusted state.
+    pub fn last_good(&self, item: &ItemKey) -> Option<Timestamp> {
+        let pin = self.pins.get(item)?;
+        if pin.trusts(pin.served) { self.ledger.last_seen.get(&item.kind).copied() } else { pin.last_good }
+    }
+
+    /// Lets the server's entry lose its tap without an alert, until it has one again.
+    pub fn expect_unwrapping(&mut self, now: Timestamp) {
+        if let Some(pin) = self.pins.get_mut(&ConfigEntry::tap_key()).filter(|pin| !pin.trusts(None)) {
+            pin.decide(None, None, true, now);
+        }
     }
 
     /// The items whose last shown definition is not trusted.

@@ -53,6 +53,14 @@ impl<'a> Evidence<'a> {
             drift: Drift::default(),
             observed,
         };
+        if let Some(endpoint) =
+            observed.or(references.last().copied()).filter(|item| item.key.kind == ItemKind::Endpoint)
+        {
+            let distance = |old: &&Item| drift::between(old, endpoint).changes.len();
+            evidence.reference = references.iter().rev().copied().min_by_key(distance);
+            evidence.findings = endpoint::findings(catalog, evidence.reference, observed, reauthenticated);
+            return evidence;
+        }
         let Some(item) = observed else {
             evidence.reference = references.last().copied();
             let before = evidence.reference.map(|old| old.definition().clone());
@@ -66,9 +74,6 @@ impl<'a> Evidence<'a> {
             (evidence.reference, evidence.drift) = (Some(old), drift);
         }
         evidence.findings = match evidence.reference {
-            Some(old) if item.key.kind == ItemKind::Endpoint => {
-                endpoint::findings(old, item, reauthenticated)
-            }
             Some(_) => evidence.drift.findings(),
             None => {
                 let added = Finding::new(Signal::ItemAdded, "", format!("{} added", item.key.kind));
@@ -113,7 +118,9 @@ impl<'a> Evidence<'a> {
     /// Whether this is worth an interruption, `declared_hints` being those that the reference spelled out.
     pub fn is_alarming(&self, declared_hints: &[String]) -> bool {
         self.findings.iter().any(|finding| match &finding.signal {
-            Signal::ParamAddedRisk | Signal::EndpointChanged => true,
+            Signal::ParamAddedRisk | Signal::EndpointChanged | Signal::VariableRisk | Signal::TapRemoved => {
+                true
+            }
             Signal::AnnotationChanged => finding
                 .pointer
                 .strip_prefix("/annotations/")

@@ -13,6 +13,7 @@ mod notices;
 mod pin;
 mod releases;
 mod rescan;
+mod sharing;
 mod tuning;
 
 use jiff::Timestamp;
@@ -25,7 +26,10 @@ pub use pin::Pin;
 pub use rescan::rescan;
 pub use tuning::{Override, Suppression, Tuning};
 
-use crate::{Fingerprint, Manifest, endpoint::Endpoint};
+use crate::{
+    Fingerprint, Manifest,
+    endpoint::{ConfigEntry, Endpoint},
+};
 
 /// What an item is at one time: a definition, or `None` when the server does not list it.
 pub type State = Option<Fingerprint>;
@@ -45,6 +49,16 @@ pub struct Report {
     pub reauthenticated: bool,
     /// The session had listed these kinds before.
     pub mid_session: bool,
+    /// Set in a report from a config file, which shows no definitions.
+    pub config: Option<ConfigReport>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ConfigReport {
+    /// `None` if the server has been taken out.
+    pub entry: Option<ConfigEntry>,
+    /// The file is being read for the first time, so nothing in it counts as added.
+    pub is_first_sight: bool,
 }
 
 impl Report {

@@ -19,6 +19,9 @@ pub struct Pin {
     earlier: Vec<Trust>,
     /// What the server showed last.
     pub(super) served: State,
+    /// When it was last seen in a trusted state, before it left that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) last_good: Option<Timestamp>,
     /// The hints that it last spelled out, defaults included, which the fingerprint does not tell.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) declared_hints: Vec<String>,
@@ -74,6 +77,7 @@ impl Default for Pin {
             trust,
             earlier: Vec::new(),
             served: None,
+            last_good: None,
             declared_hints: Vec::new(),
             variants: Vec::new(),
             sightings: Sightings::default(),
@@ -111,6 +115,11 @@ impl Pin {
 
     pub(super) fn variant(&self, generation: u32, observed: State) -> Option<&Variant> {
         self.variants.iter().find(|variant| (variant.generation, variant.observed) == (generation, observed))
+    }
+
+    pub(super) fn inherited(&self) -> Self {
+        let served = self.trust.states.last().copied().flatten();
+        Self { trust: self.trust.clone(), served, sightings: self.sightings.clone(), ..Self::default() }
     }
 
     pub(super) fn open(&mut self, alert: &Alert) {

@@ -5,14 +5,17 @@ use std::{
     io::{self, Write},
     os::unix::fs::FileExt,
     path::Path,
-    sync::Arc,
+    sync::{Arc, Mutex},
 };
 
 use sentinel_proto::{json, v1::Alert};
 use sentinel_store::{AlertRecord, Channel};
 
 use super::Sink;
-use crate::{daemon::Daemon, wire};
+use crate::{
+    daemon::{Daemon, lock},
+    wire,
+};
 
 pub struct AlertFile;
 
@@ -35,7 +38,9 @@ impl Sink for AlertFile {
 }
 
 /// Opens the file anew each time, so that it can be rotated by renaming.
-fn append(path: &Path, alerts: &[Alert]) -> io::Result<()> {
+pub(super) fn append(path: &Path, alerts: &[Alert]) -> io::Result<()> {
+    static WRITING: Mutex<()> = Mutex::new(());
+    let _writing = lock(&WRITING);
     let mut file = File::options().create(true).read(true).append(true).open(path)?;
     // A crash can leave half a line, or lines whose delivery was not yet recorded.
     let length = file.metadata()?.len();

@@ -43,7 +43,7 @@ pub struct Hook {
 }
 
 impl Hook {
-    async fn call(&self, program: &Path, alert: &Alert) -> Result<(), String> {
+    pub(super) async fn call(&self, program: &Path, alert: &Alert) -> Result<(), String> {
         let line = json::line(alert).map_err(|error| error.to_string())?;
         let Some(runner) = &self.runner else { return run(program, line.as_bytes()).await };
         let ask = async {
@@ -68,12 +68,12 @@ impl Hook {
         live: &Live,
         failure: Option<&sentinel_store::Error>,
     ) {
-        let marker = paths.data_dir.join("start-failed");
+        let marker = paths.start_failure();
         match failure {
             None => drop(fs::remove_file(marker)),
             Some(_) if marker.exists() => {}
             Some(error) => {
-                let _ = fs::write(marker, "");
+                let _ = fs::write(marker, error.to_string());
                 self.tell_of_storage_failure(live, &error.to_string()).await;
             }
         }

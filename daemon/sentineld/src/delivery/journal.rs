@@ -6,6 +6,7 @@ use sentinel_core::{
     Severity,
     text::{excerpt, visible},
 };
+use sentinel_proto::v1::Alert;
 use sentinel_store::{AlertRecord, Channel};
 use tracing::Level;
 
@@ -23,15 +24,18 @@ impl Sink for Journal {
         page: Vec<AlertRecord>,
         delivered: &mut Vec<i64>,
     ) -> Result<(), String> {
-        let logged = daemon.blocking(|_| Ok(page.into_iter().map(log).collect::<Vec<_>>())).await;
-        delivered.extend(logged.map_err(|status| status.message().to_owned())?);
+        let ids: Vec<_> = page.iter().map(|record| record.id).collect();
+        let logged = daemon.blocking(|_| {
+            wire::alerts(page).iter().for_each(log);
+            Ok(())
+        });
+        logged.await.map_err(|status| status.message().to_owned())?;
+        delivered.extend(ids);
         Ok(())
     }
 }
 
-fn log(record: AlertRecord) -> i64 {
-    let (id, severity) = (record.id, record.alert.severity);
-    let alert = wire::alert(record);
+pub(super) fn log(alert: &Alert) {
     let evidence = alert.findings.first().map(|finding| excerpt(&finding.evidence, 300)).unwrap_or_default();
     // tracing wants the level as a constant.
     macro_rules! entry {
@@ -39,7 +43,7 @@ fn log(record: AlertRecord) -> i64 {
             tracing::event!(
                 target: ALERTS,
                 $level,
-                alert_id = id,
+                alert_id = %alert.id,
                 severity = %alert.severity,
                 kind = %alert.kind,
                 server_id = %alert.server_id,
@@ -50,16 +54,16 @@ fn log(record: AlertRecord) -> i64 {
                 change_id = %alert.change_id,
                 urgent = alert.urgent,
                 evidence = %visible(&evidence),
-                "{} server={}; see `sentinelctl show {id}`",
+                "{} server={}; see `sentinelctl show {}`",
                 alert.headline(),
                 visible(&alert.server),
+                alert.id,
             )
         };
     }
-    match severity {
+    match alert.severity.parse().unwrap_or(Severity::High) {
         Severity::Critical | Severity::High => entry!(Level::ERROR),
         Severity::Medium => entry!(Level::WARN),
         Severity::Low | Severity::Info => entry!(Level::INFO),
     }
-    id
 }

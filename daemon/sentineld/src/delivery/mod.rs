@@ -8,6 +8,7 @@ mod journal;
 use std::{sync::Arc, time::Duration};
 
 use sentinel_configs::settings::Settings;
+use sentinel_proto::v1;
 use sentinel_store::{AlertRecord, Channel};
 
 use crate::daemon::{Daemon, Trouble};
@@ -41,6 +42,24 @@ pub fn start(daemon: &Arc<Daemon>) {
     tokio::spawn(run(daemon.clone(), journal::Journal));
     tokio::spawn(run(daemon.clone(), hook::Queue::default()));
     tokio::spawn(hook::tell_of_storage_failures(daemon.clone()));
+}
+
+/// Sends an alert that is in no outbox straight down each channel.
+pub async fn test(daemon: &Arc<Daemon>, alert: v1::Alert) -> Vec<v1::Channel> {
+    journal::log(&alert);
+    let line = [alert.clone()];
+    let appended = daemon.blocking(move |daemon| Ok(file::append(&daemon.paths.alert_file(), &line)?)).await;
+    let mut results = vec![appended.map_err(|status| status.message().to_owned()), Ok(())];
+    let live = daemon.live();
+    if let Some(program) = &live.settings.alert_hook {
+        results.push(daemon.hook.call(program, &alert).await);
+    }
+    let channel = |(channel, result): (Channel, Result<_, _>)| v1::Channel {
+        name: channel.0.to_owned(),
+        backlog: 0,
+        error: result.err(),
+    };
+    channels(&live.settings).into_iter().zip(results).map(channel).collect()
 }
 
 /// Lets deliveries that are under way be recorded, so that a clean restart repeats none.

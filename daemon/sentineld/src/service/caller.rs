@@ -1,49 +1,64 @@
-//! Who is asking for a change of trust.
+//! Who is asking for a change of trust, and whether they may.
 
-use std::{fs, io};
+use std::{fs, io, sync::Arc};
 
+use sentinel_configs::clients::TAP;
+use sentinel_sdk::process::Process;
+use sentinel_store::SessionRecord;
 use tonic::{Request, Status, transport::server::UdsConnectInfo};
+
+use super::incident::is_running;
+use crate::{daemon::Daemon, spool};
 
 /// Process ids are reused, so a chain read while processes come and go could in theory be a loop.
 const MAX_ANCESTORS: usize = 1024;
 const RECORDED_ANCESTORS: usize = 8;
 
-struct Process {
-    pid: i32,
-    parent: i32,
-    name: String,
-}
-
-impl Process {
-    /// See proc_pid_stat(5). The name may itself hold spaces and parentheses.
-    fn read(pid: i32) -> io::Result<Self> {
-        let stat = fs::read(format!("/proc/{pid}/stat"))?;
-        let stat = String::from_utf8_lossy(&stat);
-        let parsed =
-            stat.split_once('(').and_then(|(_, rest)| rest.rsplit_once(')')).and_then(|(name, fields)| {
-                Some(Self {
-                    pid,
-                    parent: fields.split_whitespace().nth(1)?.parse().ok()?,
-                    name: name.to_owned(),
-                })
-            });
-        parsed.ok_or_else(|| io::Error::other("unexpected format"))
-    }
-}
-
 /// The caller and its ancestors by name and process id, for the history. Arguments may hold secrets and are
 /// left out.
-pub fn authorize<T>(request: &Request<T>) -> Result<String, Status> {
-    let peer = request.extensions().get::<UdsConnectInfo>().and_then(|info| info.peer_cred?.pid());
-    let ancestry = ancestry(peer.unwrap_or_default()).map_err(|error| {
+pub async fn authorize<T>(daemon: &Arc<Daemon>, request: &Request<T>) -> Result<String, Status> {
+    let refuse = |from: String| {
         Status::permission_denied(format!(
-            "a change of trust is refused from a caller whose ancestry cannot be read ({error}); use a terminal \
-             outside any container or sandbox"
+            "a change of trust is refused from {from}; use a terminal of your own"
         ))
-    })?;
+    };
+    let peer = request.extensions().get::<UdsConnectInfo>().and_then(|info| info.peer_cred?.pid());
+    let ancestry = ancestry(peer.unwrap_or_default())
+        .map_err(|error| refuse(format!("a caller whose ancestry cannot be read ({error})")))?;
+    // A session that has only just begun is still in the spool.
+    daemon.blocking(spool::drain).await?;
+    let sessions = daemon.read(|store| store.sessions(None)).await?;
+    if let Some(from) = objection(&ancestry, &sessions) {
+        return Err(refuse(from));
+    }
     let names: Vec<_> =
         ancestry.iter().take(RECORDED_ANCESTORS).map(|it| format!("{}[{}]", it.name, it.pid)).collect();
     Ok(names.join(" < "))
+}
+
+fn objection(ancestry: &[Process], sessions: &[SessionRecord]) -> Option<String> {
+    let (caller, ancestors) = ancestry.split_first()?;
+    let descends_from = |it: &sentinel_store::Process| {
+        ancestors.iter().any(|own| (own.pid, own.start_ticks) == (it.pid, it.start_ticks))
+    };
+    if ancestors.iter().any(|it| it.name == TAP) || sessions.iter().any(|it| descends_from(&it.session.tap)) {
+        return Some("a process that an MCP server started".to_owned());
+    }
+    let wrapped = sessions
+        .iter()
+        .find(|it| descends_from(&it.session.agent) && it.session.agent.pid > 1 && is_running(it));
+    let agent = &wrapped.filter(|_| !has_terminal(caller))?.session.agent;
+    Some(format!("a command that the agent {:?} ran without a terminal", agent.name))
+}
+
+/// An agent's commands can inherit its controlling terminal, but they read and write pipes.
+fn has_terminal(process: &Process) -> bool {
+    let is_terminal = |descriptor: u8| {
+        let target = fs::read_link(format!("/proc/{}/fd/{descriptor}", process.pid));
+        target
+            .is_ok_and(|path| path.starts_with("/dev/pts") || path.to_string_lossy().starts_with("/dev/tty"))
+    };
+    process.has_controlling_terminal && (0..=2).any(is_terminal)
 }
 
 fn ancestry(pid: i32) -> io::Result<Vec<Process>> {

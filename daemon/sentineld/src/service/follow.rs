@@ -9,9 +9,12 @@ use std::{
     time::Duration,
 };
 
-use sentinel_proto::v1::AlertPage;
+use sentinel_proto::v1::{Alert, AlertPage};
 use sentinel_store::AlertFilter;
-use tokio::sync::mpsc::{self, Sender};
+use tokio::sync::{
+    mpsc::{self, Sender},
+    watch,
+};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
@@ -26,11 +29,19 @@ pub type Pages = ReceiverStream<Result<AlertPage, Status>>;
 pub struct Followers {
     all: AtomicU32,
     stalled: AtomicU32,
+    /// The last test alert, which is in no database.
+    test: watch::Sender<Alert>,
 }
 
 impl Followers {
     pub fn count(&self) -> u32 {
         self.all.load(Relaxed)
+    }
+
+    /// Returns how many there are to be told.
+    pub fn tell(&self, test: Alert) -> u32 {
+        self.test.send_replace(test);
+        self.count()
     }
 
     pub fn stalled(&self) -> u32 {
@@ -79,6 +90,7 @@ async fn send_all(
     follow: bool,
 ) -> Result<(), Status> {
     let mut new_alerts = daemon.alerts.subscribe();
+    let mut tests = daemon.followers.test.subscribe();
     let mut has_caught_up = false;
     loop {
         new_alerts.mark_unchanged();
@@ -99,8 +111,14 @@ async fn send_all(
                 let _ = sending.await;
             }
         }
-        if is_last && new_alerts.changed().await.is_err() {
-            return Ok(());
+        if is_last {
+            tokio::select! {
+                _ = new_alerts.changed() => {}
+                _ = tests.changed() => {
+                    let alerts = vec![tests.borrow().clone()];
+                    let _ = pages.send(Ok(AlertPage { alerts })).await;
+                }
+            }
         }
     }
 }

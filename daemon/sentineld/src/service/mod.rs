@@ -2,6 +2,7 @@
 
 mod caller;
 mod follow;
+mod incident;
 mod operator;
 mod reports;
 mod status;
@@ -113,7 +114,7 @@ impl Service {
     }
 }
 
-fn invalid(error: impl Display) -> Status {
+pub fn invalid(error: impl Display) -> Status {
     Status::invalid_argument(error.to_string())
 }
 

@@ -7,8 +7,8 @@ use sentinel_proto::v1::{operator_server::Operator, settle_request, *};
 use sentinel_store::{AlertFilter, NewAnnouncement, Verdict};
 use tonic::{Request, Response, Status};
 
-use super::{Service, caller, follow, invalid, parse, parse_id, status};
-use crate::wire;
+use super::{Service, caller, follow, incident, invalid, parse, parse_id, status};
+use crate::{configs, delivery, spool, wire};
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -42,7 +42,9 @@ impl Operator for Service {
     }
 
     async fn get_alert(&self, request: Request<GetAlertRequest>) -> Reply<GetAlertResponse> {
-        let id = parse_id(&request.get_ref().id)?;
+        let (id, daemon) = (parse_id(&request.get_ref().id)?, self.0.clone());
+        // The latest calls may still be in the spool. An alert is worth showing without them.
+        let _ = self.0.blocking(spool::drain).await;
         let response = self.0.read(move |store| {
             let record = store.alert(id)?;
             let (server, key) = (&record.server.id, &record.alert.key);
@@ -57,6 +59,7 @@ impl Operator for Service {
                     .pins
                     .get(&key.item)
                     .is_some_and(|pin| pin.served() == key.observed),
+                incident: Some(incident::gather(&daemon, store, &record)?),
                 alert: Some(wire::alert(record)),
             })
         });
@@ -126,8 +129,30 @@ impl Operator for Service {
         }))
     }
 
+    async fn test_alert(&self, _: Request<TestAlertRequest>) -> Reply<TestAlertResponse> {
+        let alert = wire::test_alert(self.0.live().catalog.version());
+        let followers = self.0.followers.tell(alert.clone());
+        Ok(Response::new(TestAlertResponse { channels: delivery::test(&self.0, alert).await, followers }))
+    }
+
+    async fn watch_configs(&self, request: Request<WatchConfigsRequest>) -> Reply<WatchConfigsResponse> {
+        let WatchConfigsRequest { projects, unwrapping } = request.get_ref().clone();
+        if projects.iter().any(|project| !project.starts_with('/')) {
+            return Err(invalid("a project is an absolute path"));
+        }
+        if !projects.is_empty() || !unwrapping.is_empty() {
+            let caller = caller::authorize(&self.0, &request).await?;
+            let ids = unwrapping.iter().map(|id| parse(id)).collect::<Result<Vec<_>, _>>()?;
+            // Scanned first, so that a tap which the watch has yet to see can be let go too.
+            self.0.blocking(|daemon| configs::scan(daemon, &[], true)).await?;
+            self.0.change(move |store| store.expect_unwrapping(&ids, &caller, Timestamp::now())).await?;
+        }
+        self.0.blocking(move |daemon| configs::scan(daemon, &projects, true)).await?;
+        Ok(Response::new(WatchConfigsResponse {}))
+    }
+
     async fn settle(&self, request: Request<SettleRequest>) -> Reply<SettleResponse> {
-        let caller = caller::authorize(&request)?;
+        let caller = caller::authorize(&self.0, &request).await?;
         let verdict = match request.get_ref().verdict() {
             settle_request::Verdict::Accept => Verdict::Accept,
             settle_request::Verdict::Keep => Verdict::Keep,
@@ -142,7 +167,7 @@ impl Operator for Service {
     }
 
     async fn announce(&self, request: Request<AnnounceRequest>) -> Reply<Announcement> {
-        let caller = caller::authorize(&request)?;
+        let caller = caller::authorize(&self.0, &request).await?;
         let AnnounceRequest { server, tool, expected_changes, valid_until, note } = request.into_inner();
         let changes = expected_changes.iter().map(|change| parse(change)).collect::<Result<Vec<_>, _>>()?;
         if changes.is_empty() {
@@ -163,7 +188,7 @@ impl Operator for Service {
     }
 
     async fn revoke_announcement(&self, request: Request<RevokeAnnouncementRequest>) -> Reply<Announcement> {
-        let (caller, id) = (caller::authorize(&request)?, parse_id(&request.get_ref().id)?);
+        let (caller, id) = (caller::authorize(&self.0, &request).await?, parse_id(&request.get_ref().id)?);
         let record =
             self.0.change(move |store| store.revoke_announcement(id, &caller, Timestamp::now())).await?;
         Ok(Response::new(wire::announcement(record)))

@@ -16,15 +16,21 @@ pub fn gather(daemon: &Arc<Daemon>, store: &Store, query: Option<String>) -> Res
         Some(query) => vec![store.find_server(query)?],
         None => store.servers()?,
     };
+    let locations = daemon.configs.locations();
     let mut servers = Vec::with_capacity(records.len());
     for mut record in records {
         let id = &record.server.id;
         let baseline = query.as_ref().map(|_| store.baseline(id)).transpose()?;
         let untrusted_items =
             baseline.iter().flat_map(|it| it.untrusted()).map(|key| key.clone().into()).collect();
-        record.last_seen =
-            daemon.repeats.last_seen(id).map_or(record.last_seen, |seen| seen.max(record.last_seen));
-        servers.push(v1::Server { untrusted_items, ..wire::server(record, &live.settings.tuning) });
+        record.last_seen = daemon.repeats.last_seen(id).max(record.last_seen);
+        let location = locations.get(id).cloned();
+        let mut server = v1::Server { untrusted_items, ..wire::server(record, &live.settings.tuning) };
+        if let Some(location) = location {
+            server.coverage = (if location.tapped { "tapped" } else { "config-only" }).to_owned();
+            server.location = Some(location);
+        }
+        servers.push(server);
     }
 
     let troubles = daemon.troubles.borrow().clone();
@@ -46,6 +52,7 @@ pub fn gather(daemon: &Arc<Daemon>, store: &Store, query: Option<String>) -> Res
         channels,
         followers: daemon.followers.count(),
         problems,
+        projects: store.config_roots()?.into_iter().filter(|root| !root.is_empty()).collect(),
     };
     Ok(StatusResponse { daemon: Some(daemon), servers })
 }

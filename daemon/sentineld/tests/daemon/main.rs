@@ -7,6 +7,7 @@
     reason = "a test fails by panicking"
 )]
 
+mod configs;
 mod delivery;
 mod durability;
 mod lifecycle;

@@ -4,6 +4,7 @@ use super::{Ground, Judge};
 use crate::{
     Finding, Item, ItemKey, ItemKind, Signal,
     announcement::Cover,
+    endpoint::Endpoint,
     trust::{Alert, AlertKey, AlertKind, Pin, State, baseline::keys, evidence::Evidence, pin::Trust},
 };
 
@@ -67,7 +68,8 @@ impl<'a> Judge<'a> {
                 || silence.is_some() && (self.report.mid_session || self.remote));
 
         let kind = match key.kind {
-            ItemKind::Endpoint => AlertKind::EndpointChange,
+            ItemKind::Endpoint if *key == Endpoint::key() => AlertKind::EndpointChange,
+            ItemKind::Endpoint => AlertKind::ConfigChange,
             _ if item.is_some() && !evidence.is_mutation() => AlertKind::SuspiciousContent,
             _ => AlertKind::SchemaChange,
         };

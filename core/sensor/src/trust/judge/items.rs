@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Ground, Judge};
 use crate::{
-    Item, ItemKey, ItemKind,
+    Item, ItemKey, ItemKind, endpoint,
     manifest::MAX_ITEMS,
     trust::{
         Alert, AlertKey, AlertKind, Baseline, Pin,
@@ -57,6 +57,9 @@ impl Judge<'_> {
 
         let version = self.report.manifest.version.as_deref();
         if !is_late && self.baseline.ledger.is_newest(key.kind, self.observed, self.context.now) {
+            if pin.trusts(pin.served) && !pin.trusts(state) {
+                pin.last_good = self.baseline.ledger.last_seen.get(&key.kind).copied();
+            }
             pin.served = state;
             // An absence keeps the hints, or a tool could step out to flip one quietly.
             if let Some(item) = item {
@@ -82,7 +85,7 @@ impl Judge<'_> {
         let findings = if item.key.kind.is_definition() {
             self.context.catalog.scan(item, self.context.neighbours)
         } else {
-            Vec::new()
+            endpoint::content(item).into_iter().collect()
         };
         let withheld = findings.iter().any(is_disqualifying);
         if !findings.is_empty() {

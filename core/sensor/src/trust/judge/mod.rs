@@ -1,6 +1,7 @@
 //! Judges one report against a baseline: the order of the steps, and the one way by which alerts are raised.
 
 mod change;
+mod config;
 mod items;
 mod server;
 
@@ -36,6 +37,8 @@ pub struct Judgement {
     pub decisions: Vec<Decision>,
     /// The definitions that pins and alerts now refer to.
     pub definitions: Vec<Item>,
+    /// The alert about a config edit to whose change these alerts belong.
+    pub continues: Option<AlertKey>,
     /// If the baseline came out unchanged too, the same manifest would get this judgement again in any later
     /// session, for as long as nothing else changes.
     pub repeatable: bool,
@@ -52,7 +55,13 @@ pub struct Decision {
 #[derive(Debug)]
 pub enum Ground {
     FirstSight,
-    Announced { announcements: BTreeSet<i64>, findings: Vec<Finding>, closes: Vec<AlertKey> },
+    /// A connection to what the trusted config entry names, or the tap in such an entry.
+    Configured,
+    Announced {
+        announcements: BTreeSet<i64>,
+        findings: Vec<Finding>,
+        closes: Vec<AlertKey>,
+    },
 }
 
 pub fn judge(baseline: &mut Baseline, report: &Report, context: &Context<'_>) -> Judgement {
@@ -78,6 +87,7 @@ pub fn judge(baseline: &mut Baseline, report: &Report, context: &Context<'_>) ->
         counted: false,
         judgement: Judgement { repeatable: context.announcements.is_empty(), ..Judgement::default() },
     };
+    judge.config();
     judge.endpoint();
     judge.listings();
     judge.flaws();
@@ -87,6 +97,7 @@ pub fn judge(baseline: &mut Baseline, report: &Report, context: &Context<'_>) ->
     let ledger = &mut baseline.ledger;
     judgement.repeatable &= !ledger.first_sight.is_paging()
         && !ledger.releases.awaits_listings()
+        && ledger.edit.as_ref().is_none_or(|edit| edit.session.is_some())
         && report.kinds().all(|kind| ledger.is_newest(kind, observed, context.now));
     ledger.saw(report.kinds(), observed, context.now);
     if counted || !judgement.alerts.is_empty() || !judgement.decisions.is_empty() {

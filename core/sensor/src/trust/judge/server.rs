@@ -25,7 +25,9 @@ impl Judge<'_> {
             pin.trust.states.push(Some(reported.fingerprint()));
             self.trusted(&key, Some(&reported), Ground::FirstSight);
         }
-        self.item(&key, Some(&reported), false);
+        if !self.follows_config(&reported) {
+            self.item(&key, Some(&reported), false);
+        }
     }
 
     pub(super) fn flaws(&mut self) {

@@ -1,0 +1,182 @@
+//! Puts the tap in front of an entry's command, or takes it out, by changing those bytes and no others.
+
+use std::ops::Range;
+
+use sentinel_core::ServerId;
+
+use super::{
+    ConfigFile, Entry, Found, SyntaxError, Tap,
+    document::{self, Format, Node, Value},
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum EditError {
+    #[error(transparent)]
+    Syntax(#[from] SyntaxError),
+    #[error("the file is not UTF-8")]
+    Encoding,
+    #[error("its entry is written in a way that cannot be edited safely, as through a YAML alias")]
+    Unsupported,
+}
+
+/// Bytes to replace, and what with.
+type Splice = (Range<usize>, String);
+
+impl ConfigFile {
+    /// The file with `tap` as the only tap of that server, or with none. A server that is gone is no error.
+    pub fn with_tap(&self, bytes: &[u8], server: &ServerId, tap: Option<&Tap>) -> Result<Vec<u8>, EditError> {
+        let whole = std::str::from_utf8(bytes).map_err(|_| EditError::Encoding)?;
+        let original = whole.trim_start_matches('\u{feff}');
+        let mut text = original.to_owned();
+        let mut expected = self.meaning(&text)?;
+        let Some(entry) = expected.iter_mut().find(|entry| entry.server.id == *server) else {
+            return Ok(bytes.to_vec());
+        };
+        if entry.taps.as_slice() == tap.cloned().as_slice() {
+            return Ok(bytes.to_vec());
+        }
+        if !entry.taps.is_empty() {
+            self.edit(&mut text, server, |editor| editor.unwrap())?;
+        }
+        if let Some(tap) = tap {
+            self.edit(&mut text, server, |editor| editor.wrap(tap))?;
+        }
+        // Whatever the layout was, the result must read as the same servers with only this changed.
+        entry.taps = tap.cloned().into_iter().collect();
+        if self.meaning(&text).ok() != Some(expected) {
+            return Err(EditError::Unsupported);
+        }
+        Ok([whole.get(..whole.len() - original.len()).unwrap_or_default(), &text].concat().into_bytes())
+    }
+
+    fn meaning(&self, text: &str) -> Result<Vec<Entry>, SyntaxError> {
+        Ok(self.entries(text.as_bytes())?.into_iter().map(|entry| Entry { line: 0, ..entry }).collect())
+    }
+
+    fn edit(
+        &self,
+        text: &mut String,
+        server: &ServerId,
+        plan: impl Fn(&Editor<'_>) -> Option<Vec<Splice>>,
+    ) -> Result<(), EditError> {
+        let root = document::parse(self.format(), text).map_err(|_| EditError::Unsupported)?;
+        let found = self.find(&root, text).into_iter().find(|found| found.entry.server.id == *server);
+        let editor = found.map(|found| Editor { format: self.format(), text, found });
+        let mut splices = editor.as_ref().and_then(plan).ok_or(EditError::Unsupported)?;
+        splices.sort_by_key(|(bytes, _)| std::cmp::Reverse(bytes.start));
+        for (bytes, replacement) in splices {
+            text.get(bytes.clone()).ok_or(EditError::Unsupported)?;
+            text.replace_range(bytes, &replacement);
+        }
+        Ok(())
+    }
+}
+
+struct Editor<'a> {
+    format: Format,
+    text: &'a str,
+    found: Found<'a>,
+}
+
+impl Editor<'_> {
+    fn wrap(&self, tap: &Tap) -> Option<Vec<Splice>> {
+        let command = self.found.command.filter(|command| self.is_own(command))?;
+        let mut words: Vec<_> = tap.0.iter().map(|word| quoted(word)).collect();
+        if matches!(command.value, Value::List(_)) {
+            return Some(vec![self.prepend(command, &words)?]);
+        }
+        let program = words.remove(0);
+        // The command moves as it is written, unless YAML would read that differently inside brackets.
+        let written = self.raw(command)?;
+        let is_portable = self.format != Format::Yaml
+            || written.starts_with(['"', '\''])
+            || !written.contains(['[', ']', '{', '}', ',', '\n']);
+        words.push(if is_portable { written.to_owned() } else { quoted(command.text()?) });
+        let arguments = match self.found.arguments {
+            Some(arguments) => self.prepend(arguments, &words)?,
+            None => self.new_arguments(command, &format!("[{}]", words.join(", ")))?,
+        };
+        Some(vec![(command.span.clone(), program), arguments])
+    }
+
+    fn unwrap(&self) -> Option<Vec<Splice>> {
+        let command = self.found.command.filter(|command| self.is_own(command))?;
+        let count: usize = self.found.entry.taps.iter().map(|tap| tap.0.len()).sum();
+        if let Value::List(words) = &command.value {
+            return Some(vec![(words.first()?.span.start..words.get(count)?.span.start, String::new())]);
+        }
+        let arguments = self.found.arguments.filter(|arguments| self.is_own(arguments))?;
+        let (first, program) = (arguments.elements().first()?, arguments.elements().get(count - 1)?);
+        let restored = (command.span.clone(), self.raw(program)?.to_owned());
+        if let Some(next) = arguments.elements().get(count) {
+            return Some(vec![restored, (first.span.start..next.span.start, String::new())]);
+        }
+        // A key that we added goes again. One that was there, and empty, was given a telltale space.
+        let (place, added) = self.new_arguments(command, self.raw(arguments)?)?;
+        let was_added = self.text.get(place.start..)?.starts_with(&added) && !added.ends_with(" ]");
+        let emptied = match self.raw(arguments)?.starts_with('[') {
+            _ if was_added => (place.start..place.start + added.len(), String::new()),
+            true => (arguments.span.clone(), "[]".to_owned()),
+            false => (arguments.key_start..program.span.end, "args: []".to_owned()),
+        };
+        Some(vec![restored, emptied])
+    }
+
+    /// What a YAML alias or merge brought in is written elsewhere, and may be shared.
+    fn is_own(&self, node: &Node) -> bool {
+        self.format != Format::Yaml
+            || self.found.holder.span.contains(&node.span.start)
+                && self.raw(node).is_some_and(|raw| !raw.starts_with('*'))
+    }
+
+    fn raw(&self, node: &Node) -> Option<&str> {
+        self.text.get(node.span.clone())
+    }
+
+    /// Lays the new words out as the list's first one is: on one line, or each on its own.
+    fn prepend(&self, list: &Node, words: &[String]) -> Option<Splice> {
+        let Value::List(elements) = Some(&list.value).filter(|_| self.is_own(list))? else { return None };
+        let Some(first) = elements.first() else {
+            return Some((list.span.clone(), format!("[{} ]", words.join(", "))));
+        };
+        let lead = self.line_before(first.span.start)?;
+        let separator = match lead.trim() {
+            "-" => format!("{}{lead}", self.newline()),
+            "" => format!(",{}{lead}", self.newline()),
+            _ => ", ".to_owned(),
+        };
+        Some((first.span.start..first.span.start, words.join(&separator) + &separator))
+    }
+
+    fn new_arguments(&self, command: &Node, list: &str) -> Option<Splice> {
+        let (lead, newline) = (self.line_before(command.key_start)?, self.newline());
+        let is_inline = self.raw(self.found.holder)?.starts_with('{');
+        let line_end =
+            command.span.end + self.text.get(command.span.end..)?.lines().next().map_or(0, str::len);
+        let (place, text) = match self.format {
+            Format::Json if lead.trim().is_empty() => {
+                (command.span.end, format!(",{newline}{lead}\"args\": {list}"))
+            }
+            Format::Json => (command.span.end, format!(", \"args\": {list}")),
+            Format::Toml if is_inline => (command.span.end, format!(", args = {list}")),
+            Format::Yaml if is_inline => (command.span.end, format!(", args: {list}")),
+            // The lead repeats the first parts of a dotted key.
+            Format::Toml => (line_end, format!("{newline}{lead}args = {list}")),
+            Format::Yaml => (line_end, format!("{newline}{}args: {list}", " ".repeat(lead.chars().count()))),
+        };
+        Some((place..place, text))
+    }
+
+    fn line_before(&self, offset: usize) -> Option<&str> {
+        self.text.get(..offset)?.rsplit('\n').next()
+    }
+
+    fn newline(&self) -> &'static str {
+        if self.text.contains("\r\n") { "\r\n" } else { "\n" }
+    }
+}
+
+/// A JSON string is a string in TOML and YAML too.
+fn quoted(word: &str) -> String {
+    serde_json::Value::from(word).to_string()
+}

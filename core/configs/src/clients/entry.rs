@@ -1,0 +1,191 @@
+//! One server as a config file describes it, and its redacted form.
+
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+};
+
+use sentinel_core::{
+    Server,
+    endpoint::{ConfigEntry, DOWNLOAD, Endpoint},
+};
+
+use super::{
+    ConfigFile, Found, Level,
+    document::{Node, Value},
+    interpolate,
+    table::LAUNCH_FIELDS,
+};
+use crate::{
+    launch,
+    redact::{self, Redactor},
+};
+
+pub const TAP: &str = "sentinel-tap";
+
+/// It holds secrets in clear: never store or print one. [`Self::redacted`] is the form to keep.
+#[derive(Clone, PartialEq)]
+pub struct Entry {
+    pub server: Server,
+    pub file: ConfigFile,
+    pub line: usize,
+    pub project: Option<PathBuf>,
+    pub is_disabled: bool,
+    /// The server's own command line, behind any tap. Empty for a remote server.
+    pub command: Vec<String>,
+    /// What stands before that, outermost first. Anything that is named like the tap counts here.
+    pub taps: Vec<Tap>,
+    pub url: Option<String>,
+    pub transport: Option<String>,
+    pub env: Vec<(String, String)>,
+    pub headers: Vec<(String, String)>,
+    /// Other fields that bear on the launch, such as `cwd`.
+    pub fields: Vec<(&'static str, String)>,
+}
+
+impl fmt::Debug for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({}, line {})", self.server.name, self.file.path.display(), self.line)
+    }
+}
+
+/// The words from the tap's program to its `--`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Tap(pub Vec<String>);
+
+impl Tap {
+    /// Options are joined to their values, since a name may start with a dash.
+    pub fn new(program: &Path, server: &Server, config: Option<&Path>) -> Self {
+        let option = |name: &str, value: &str| match value.starts_with('-') {
+            true => vec![format!("{name}={value}")],
+            false => vec![name.to_owned(), value.to_owned()],
+        };
+        let config = config.map(|path| option("--config", &path.to_string_lossy())).unwrap_or_default();
+        let program = vec![program.to_string_lossy().into_owned()];
+        Self(
+            [
+                program,
+                option("--name", &server.name),
+                option("--scope", &server.scope),
+                config,
+                vec!["--".to_owned()],
+            ]
+            .concat(),
+        )
+    }
+
+    pub fn program(&self) -> &Path {
+        Path::new(self.0.first().map_or("", String::as_str))
+    }
+
+    pub fn options(&self) -> &[String] {
+        self.0.get(1..).unwrap_or_default()
+    }
+}
+
+pub(super) fn read<'n>(
+    file: &ConfigFile,
+    name: &str,
+    project: Option<&Path>,
+    node: &'n Node,
+) -> Option<Found<'n>> {
+    let client = file.client;
+    // Zed's older form nests the launch under `command`, and Cline's newer one under `transport`.
+    let nested =
+        [(client.command, "path"), ("transport", client.command)].into_iter().find_map(|(key, program)| {
+            Some((node.get(key).filter(|it| matches!(it.value, Value::Map(_)))?, program))
+        });
+    let (holder, program_key) = nested.unwrap_or((node, client.command));
+    let (command, arguments) = (holder.get(program_key), holder.get("args"));
+    let words = |node: &Node| {
+        if let Value::List(all) = &node.value {
+            all.iter().map(Node::flat).collect()
+        } else {
+            vec![node.flat()]
+        }
+    };
+    let mut words: Vec<_> = command.into_iter().chain(command.and(arguments)).flat_map(words).collect();
+    let url = client.urls.iter().find_map(|key| holder.get(key)).map(Node::flat);
+    if words.is_empty() && url.is_none() {
+        return None;
+    }
+    let mut taps = Vec::new();
+    while words.first().is_some_and(|first| Path::new(first).file_name().is_some_and(|name| name == TAP))
+        && let Some(end) = words.iter().position(|word| word == "--").filter(|end| end + 1 < words.len())
+    {
+        taps.push(Tap(words.drain(..=end).collect()));
+    }
+    let pairs = |key: &str| {
+        let members = [holder.get(key), node.get("requestOptions").and_then(|options| options.get(key))];
+        members
+            .into_iter()
+            .flatten()
+            .flat_map(Node::members)
+            .map(|(name, it)| (name.clone(), it.flat()))
+            .collect()
+    };
+    let flag = |key: &str| node.get(key).and_then(Node::text);
+    let scope =
+        project.map_or_else(|| file.scope.clone(), |project| format!("{}:{}", file.scope, project.display()));
+    let own_project = if let Level::Project(folder) = &file.level { Some(folder.as_path()) } else { None };
+    let entry = Entry {
+        server: Server::labelled(name, &scope),
+        file: file.clone(),
+        line: if node.key_start > 0 { node.key_start } else { node.span.start },
+        project: project.or(own_project).map(Path::to_owned),
+        is_disabled: flag("disabled") == Some("true") || flag("enabled") == Some("false"),
+        command: words,
+        taps,
+        transport: holder.get("type").and_then(Node::text).map(str::to_owned),
+        url,
+        env: pairs(client.env),
+        headers: pairs(client.headers),
+        fields: LAUNCH_FIELDS.iter().filter_map(|key| Some((*key, node.get(key)?.flat()))).collect(),
+    };
+    Some(Found { entry, command, arguments, holder })
+}
+
+impl Entry {
+    pub fn field(&self, key: &str) -> Option<&str> {
+        self.fields.iter().find(|(own, _)| *own == key).map(|(_, value)| value.as_str())
+    }
+
+    /// Unless the entry `is_tapped` by the real tap, what only looks like one is part of the command.
+    pub fn redacted(&self, redactor: &Redactor, is_tapped: bool) -> ConfigEntry {
+        let lookalikes = self.taps.iter().filter(|_| !is_tapped).flat_map(|tap| &tap.0);
+        let command: Vec<_> = lookalikes.chain(&self.command).cloned().collect();
+        let mut endpoint = if command.is_empty() { Endpoint::default() } else { redactor.command(&command) };
+        if let Some(url) = &self.url {
+            let transport = self.transport.as_deref().and_then(|text| redact::transport(text).ok());
+            endpoint.transport = Some(transport.unwrap_or("http").to_owned());
+            match redactor
+                .url(url)
+                .ok()
+                .filter(|it| it.origin.as_deref().is_none_or(|origin| !interpolate::has_placeholder(origin)))
+            {
+                Some(address) => {
+                    endpoint.origin = address.origin;
+                    endpoint.parts.extend(address.parts);
+                }
+                None => redactor.add_named(&mut endpoint, "url", "", url),
+            }
+        }
+        for (kind, pairs) in [("env", &self.env), ("header", &self.headers)] {
+            let sorted: std::collections::BTreeMap<_, _> =
+                pairs.iter().map(|(name, value)| (name, value)).collect();
+            sorted
+                .into_iter()
+                .for_each(|(name, value)| redactor.add_argument(&mut endpoint, kind, name, value));
+        }
+        self.fields.iter().for_each(|(key, value)| redactor.add(&mut endpoint, key, value));
+        let helper = self.field("headersHelper").map(str::to_owned);
+        if launch::runs_download(&command) || launch::runs_download(helper.as_slice()) {
+            endpoint.parts.insert(DOWNLOAD.to_owned(), String::new());
+        }
+        ConfigEntry {
+            endpoint,
+            is_tapped,
+            is_interpolated: command.iter().any(|word| interpolate::has_placeholder(word)),
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Fills in an entry's placeholders as its client would. Only a probe needs this: files keep them as written.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
+
+use regex::{Captures, Regex};
+
+use super::Entry;
+
+static PLACEHOLDER: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(r"\$\{\{([^}]*)\}\}|\$\{([^}]*)\}|\{((?:env|file):[^}]*)\}|\$([A-Za-z_][A-Za-z0-9_]*)").ok()
+});
+
+/// What to run. It holds secrets in clear.
+pub struct Launch {
+    pub command: Vec<String>,
+    pub env: Vec<(String, String)>,
+    pub folder: Option<PathBuf>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("its entry needs {0}, which only the client can fill in or which is not set here")]
+pub struct UnresolvedError(String);
+
+pub(super) fn has_placeholder(text: &str) -> bool {
+    text.contains(['$', '{']) && PLACEHOLDER.as_ref().is_some_and(|pattern| pattern.is_match(text))
+}
+
+impl Entry {
+    pub fn resolved_launch(
+        &self,
+        home: &Path,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<Launch, UnresolvedError> {
+        let client = self.file.client.id;
+        let value = |found: &Captures<'_>| {
+            let is_literal = matches!(client, "claude-desktop" | "codex" | "zed" | "goose")
+                || found.get(4).is_some() && client != "gemini";
+            let inner = found.iter().skip(1).flatten().next()?.as_str().trim();
+            let (name, default) =
+                inner.split_once(":-").map_or((inner, None), |(name, default)| (name, Some(default)));
+            match name {
+                _ if is_literal => Some(found.get_match().as_str().to_owned()),
+                "userHome" => Some(home.display().to_string()),
+                "workspaceFolder" => Some(self.project.as_ref()?.display().to_string()),
+                _ => variable(name.strip_prefix("env:").unwrap_or(name)).or(default.map(str::to_owned)),
+            }
+        };
+        let fill = |text: &str| {
+            let mut missing = None;
+            let filled = PLACEHOLDER.as_ref().map_or(text.into(), |pattern| {
+                pattern.replace_all(text, |found: &Captures<'_>| {
+                    value(found)
+                        .unwrap_or_else(|| missing.insert(found.get_match().as_str().to_owned()).clone())
+                })
+            });
+            missing.map_or(Ok(filled.into_owned()), |placeholder| Err(UnresolvedError(placeholder)))
+        };
+        let folder = self
+            .field("cwd")
+            .map(&fill)
+            .transpose()?
+            .map(|cwd| self.project.clone().unwrap_or_default().join(cwd));
+        Ok(Launch {
+            command: self.command.iter().map(|word| fill(word)).collect::<Result<_, _>>()?,
+            env: self
+                .env
+                .iter()
+                .map(|(name, text)| Ok((name.clone(), fill(text)?)))
+                .collect::<Result<_, _>>()?,
+            folder: folder.or(self.project.clone()),
+        })
+    }
+}

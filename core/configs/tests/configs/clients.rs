@@ -1,0 +1,245 @@
+//! Every client's dialect: read, wrapped and unwrapped.
+
+use std::{collections::BTreeSet, path::Path};
+
+use proptest::{
+    prelude::*,
+    test_runner::{Config, RngSeed},
+};
+use sentinel_configs::{
+    clients::{CLIENTS, ConfigFile, EditError, Entry, Level, Tap},
+    redact::Redactor,
+};
+
+const USUAL: &str = r#"{
+  // Mine.
+  "theme": "dark",
+  "mcpServers": {
+    "files": {
+      "command": "npx", /* runner */
+      "args": [
+        "-y", // no prompt
+        "pkg@1"
+      ],
+      "env": { "API_KEY": "${KEY}" },
+      "unknown": [1, 2.50],
+    },
+  },
+}
+"#;
+
+/// Each holds `files`, run as `npx -y pkg@1` with `API_KEY`.
+const DIALECTS: [(&str, &str, &str); 11] = [
+    (
+        "claude-code",
+        "a.json",
+        r#"{"history": "cut \ud83d", "projects": {"/p": {"mcpServers": {"files": {"type": "stdio", "command": "npx", "args": ["-y", "pkg@1"], "env": {"API_KEY": "x"}}}}}}"#,
+    ),
+    (
+        "vscode",
+        "a.json",
+        r#"{"inputs": [], "servers": {"files": {"command": "npx", "args": ["-y","pkg@1"], "env": {"API_KEY": "${input:key}"}}}}"#,
+    ),
+    (
+        "zed",
+        "a.json",
+        r#"{"context_servers": {"files": {"command": {"path": "npx", "args": ["-y", "pkg@1"], "env": {"API_KEY": "x"}}}, "extension": {"settings": {}}}}"#,
+    ),
+    (
+        "zed",
+        "a.json",
+        r#"{"context_servers": {"files": {"source": "custom", "command": "npx", "args": ["-y", "pkg@1"], "env": {"API_KEY": "x"}}}}"#,
+    ),
+    (
+        "opencode",
+        "a.jsonc",
+        r#"{"mcp": {"files": {"type": "local", "command": ["npx", "-y", "pkg@1"], "environment": {"API_KEY": "{env:K}"}}}}"#,
+    ),
+    (
+        "codex",
+        "a.toml",
+        "model = 'o' # é\n[mcp_servers.files]\ncommand = 'npx' # runner\nargs = [\n  '-y',\n  \"pkg@1\",\n]\n[mcp_servers.files.env]\nAPI_KEY = 'x'\n",
+    ),
+    (
+        "codex",
+        "a.toml",
+        "[mcp_servers]\nfiles = { command = \"npx\", args = [\"-y\", \"pkg@1\"], env = { API_KEY = \"x\" } }\n",
+    ),
+    (
+        "continue",
+        "a.yaml",
+        "name: é # mine\nmcpServers:\n  - name: files\n    command: npx # runner\n    args:\n      - \"-y\"\n      # pinned\n      - pkg@1\n    env:\n      API_KEY: ${{ secrets.KEY }}\n",
+    ),
+    ("continue", "a.json", USUAL),
+    (
+        "goose",
+        "a.yaml",
+        "extensions:\n  developer:\n    type: builtin\n  files:\n    args:\n    - -y\n    - pkg@1\n    cmd: npx\n    envs: {API_KEY: x}\n    type: stdio\n",
+    ),
+    ("goose", "a.yaml", "extensions:\n  files: {cmd: 'npx', args: [-y, pkg@1], envs: {API_KEY: x}}\n"),
+];
+
+fn file(client: &str, name: &str) -> ConfigFile {
+    let client = CLIENTS.iter().find(|it| it.id == client).unwrap();
+    ConfigFile { client, path: name.into(), level: Level::User, scope: format!("{}:~/{name}", client.id) }
+}
+
+fn only(file: &ConfigFile, text: &str) -> Entry {
+    let mut entries = file.entries(text.as_bytes()).unwrap();
+    assert_eq!(entries.len(), 1, "{text}");
+    entries.remove(0)
+}
+
+fn with_tap(file: &ConfigFile, text: &str, program: Option<&str>) -> Result<String, EditError> {
+    let server = file.entries(text.as_bytes()).unwrap().pop().unwrap().server;
+    let tap = program.map(|program| Tap::new(Path::new(program), &server, None));
+    file.with_tap(text.as_bytes(), &server.id, tap.as_ref()).map(|bytes| String::from_utf8(bytes).unwrap())
+}
+
+/// Wrapping keeps the server's own command, happens once, never nests, and is undone to the byte.
+#[track_caller]
+fn round_trip(file: &ConfigFile, text: &str) -> String {
+    let wrapped =
+        with_tap(file, text, Some("/bin/sentinel-tap")).unwrap_or_else(|error| panic!("{error}: {text}"));
+    let entry = only(file, &wrapped);
+    assert_eq!((entry.taps.len(), &entry.command), (1, &only(file, text).command), "{wrapped}");
+    assert_eq!(with_tap(file, &wrapped, Some("/bin/sentinel-tap")).unwrap(), wrapped);
+    let moved = with_tap(file, &wrapped, Some("/opt/sentinel-tap")).unwrap();
+    assert_eq!(moved, wrapped.replace("/bin/sentinel-tap", "/opt/sentinel-tap"));
+    assert_eq!(with_tap(file, &wrapped, None).unwrap(), text, "{wrapped}");
+    wrapped
+}
+
+#[test]
+fn all_fourteen_clients_are_read_wrapped_and_restored_however_the_file_was_saved() {
+    let usual = ["claude-desktop", "cursor", "windsurf", "gemini", "cline", "copilot", "kiro"]
+        .map(|id| (id, "a.json", USUAL));
+    let mut seen = BTreeSet::new();
+    for (client, name, text) in DIALECTS.into_iter().chain(usual) {
+        for text in [text.to_owned(), format!("\u{feff}{}", text.replace('\n', "\r\n"))] {
+            let entry = only(&file(client, name), &text);
+            assert_eq!(
+                (entry.server.name.as_str(), entry.command.join(" "), entry.env[0].0.as_str()),
+                ("files", "npx -y pkg@1".to_owned(), "API_KEY")
+            );
+            let wrapped = round_trip(&file(client, name), &text);
+            assert_eq!(
+                wrapped.matches('\n').count() == wrapped.matches("\r\n").count(),
+                text.contains('\r') || !text.contains('\n')
+            );
+        }
+        seen.insert(client);
+    }
+    assert_eq!(seen.len(), CLIENTS.len());
+}
+
+#[test]
+fn an_entry_without_arguments_is_restored_as_it_was() {
+    for (client, name, text) in [
+        ("cursor", "a.json", r#"{"mcpServers": {"s": {"command": "serve"}}}"#),
+        ("cursor", "a.json", r#"{"mcpServers": {"s": {"command": "serve", "args": []}}}"#),
+        (
+            "cursor",
+            "a.json",
+            "{\"mcpServers\": {\"s\": {\n\t\"command\": \"serve\", // it\n\t\"env\": {}\n}}}",
+        ),
+        ("codex", "a.toml", "[mcp_servers.s]\ncommand = 'C:\\serve' # it"),
+        ("codex", "a.toml", "[mcp_servers]\ns.command = 'serve'\n"),
+        ("codex", "a.toml", "mcp_servers.s = { command = 'serve' }\n"),
+        ("continue", "a.yaml", "mcpServers:\n- command: serve # it\n  name: s\n"),
+        ("goose", "a.yaml", "extensions:\n  s:\n    args: []\n    cmd: serve\n"),
+    ] {
+        round_trip(&file(client, name), text);
+    }
+}
+
+#[test]
+fn wrapping_follows_the_layout_and_undoing_keeps_later_edits() {
+    let file = file("cursor", "a.json");
+    let wrapped = round_trip(&file, USUAL);
+    assert!(
+        wrapped.contains("\"/bin/sentinel-tap\", /* runner */")
+            && wrapped.contains("        \"--\",\n        \"npx\",\n        \"-y\", // no prompt")
+    );
+    assert_eq!(
+        with_tap(&file, &wrapped.replace("pkg@1", "pkg@2"), None).unwrap(),
+        USUAL.replace("pkg@1", "pkg@2")
+    );
+}
+
+#[test]
+fn an_entry_that_shares_its_text_with_another_is_read_but_not_edited() {
+    let (file, text) =
+        (file("goose", "a.yaml"), "extensions:\n  a: &base\n    cmd: serve\n  b:\n    <<: *base\n");
+    assert_eq!(file.entries(text.as_bytes()).unwrap()[1].command, ["serve"]);
+    assert!(matches!(with_tap(&file, text, Some("/bin/sentinel-tap")), Err(EditError::Unsupported)));
+}
+
+#[test]
+fn remote_servers_are_found_under_each_clients_key() {
+    for (client, key) in [("windsurf", "serverUrl"), ("gemini", "httpUrl"), ("kiro", "url")] {
+        let text = format!(
+            r#"{{"mcpServers": {{"s": {{"{key}": "https://a.example/mcp", "headers": {{"Authorization": "MARKER"}}}}}}}}"#
+        );
+        let endpoint =
+            only(&file(client, "a.json"), &text).redacted(&Redactor::new(&[7; 64]), false).endpoint;
+        assert_eq!(
+            (endpoint.origin.as_deref(), endpoint.parts["header Authorization"].as_str()),
+            (Some("https://a.example"), "(credential)")
+        );
+    }
+}
+
+#[test]
+fn a_broken_file_is_an_error_with_its_line_and_never_an_empty_list() {
+    let bomb = (1..12).fold("a0: &a0 [x, x]\n".to_owned(), |text, n| {
+        text + &format!("a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9))
+    });
+    for (client, name, text) in [
+        ("cursor", "a.json", &USUAL[..USUAL.len() / 2]),
+        ("codex", "a.toml", "[mcp_servers.s]\ncommand = MARKER"),
+        ("goose", "a.yaml", "extensions:\n  s: [MARKER"),
+        ("goose", "a.yaml", &bomb),
+        ("goose", "a.yaml", &format!("\n{}", "[".repeat(5000))),
+    ] {
+        let error = file(client, name).entries(text.as_bytes()).unwrap_err();
+        assert!(error.line > 1 && !error.cause.contains("MARKER"), "{error}");
+    }
+}
+
+#[test]
+fn placeholders_are_filled_in_only_for_a_launch() {
+    let entry = |client, word: &str| {
+        only(&file(client, "a.json"), &format!(r#"{{"mcpServers": {{"s": {{"command": "{word}"}}}}}}"#))
+    };
+    let resolved = |client, word| {
+        let launch = entry(client, word)
+            .resolved_launch(Path::new("/home/me"), |name| (name == "V").then(|| "v".to_owned()));
+        launch.map(|launch| launch.command.concat()).map_err(|error| error.to_string())
+    };
+    assert_eq!(resolved("cursor", "${userHome}/${env:V}/${W:-w}/$V").unwrap(), "/home/me/v/w/$V");
+    assert_eq!(resolved("gemini", "$V").unwrap(), "v");
+    assert!(resolved("cursor", "${input:key}").unwrap_err().contains("${input:key}"));
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 2000, ..Config::default() })]
+
+    #[test]
+    fn a_mangled_file_is_refused_or_edited_without_changing_a_command(
+        (client, name, text) in proptest::sample::select(DIALECTS.to_vec()),
+        place in any::<proptest::sample::Index>(),
+        cut in 0..4usize,
+        insertion in r#"[\[\]{}"',:#*&\n é-]{0,2}"#,
+    ) {
+        let mut chars: Vec<_> = text.chars().collect();
+        let start = place.index(chars.len());
+        chars.splice(start..(start + cut).min(chars.len()), insertion.chars());
+        let (file, text) = (file(client, name), String::from_iter(chars));
+        let commands = |text: &str| file.entries(text.as_bytes()).map(|all| all.into_iter().map(|it| it.command).collect::<Vec<_>>());
+        if commands(&text).is_ok_and(|all| !all.is_empty()) && let Ok(wrapped) = with_tap(&file, &text, Some("/bin/sentinel-tap")) {
+            prop_assert_eq!(commands(&wrapped), commands(&text));
+            prop_assert_eq!(commands(&with_tap(&file, &wrapped, None).unwrap()), commands(&text));
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Takes in what taps have left in the spool, and deletes each file once all that follows from it is stored.
+
+use std::{
+    fs,
+    io::ErrorKind,
+    path::Path,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use notify::{Config, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+use sentinel_core::{Manifest, Server, trust::Report};
+use sentinel_proto::v1::{self, spooled::Entry};
+use sentinel_sdk::{create_private_dir, spool};
+use sentinel_store::{Process, Session};
+use tokio::sync::Notify;
+use tonic::{Code, Status};
+
+use crate::{
+    configs,
+    daemon::{Daemon, Trouble, lock},
+    intake,
+};
+
+const RETRY: Duration = Duration::from_secs(2);
+
+/// Held while draining, so that files are taken in order and once.
+#[derive(Default)]
+pub struct Spool(Mutex<()>);
+
+pub async fn watch(daemon: Arc<Daemon>) {
+    let (folder, arrived) = (daemon.paths.spool(), Arc::new(Notify::new()));
+    let signal = arrived.clone();
+    // A file is whole when it gets its name.
+    let events = Config::default().with_event_kinds(EventKindMask::MODIFY_NAME | EventKindMask::REMOVE);
+    let mut watcher = RecommendedWatcher::new(move |_| signal.notify_one(), events).ok();
+    loop {
+        let is_watched = create_private_dir(&folder).is_ok()
+            && watcher
+                .as_mut()
+                .is_some_and(|watcher| watcher.watch(&folder, RecursiveMode::NonRecursive).is_ok());
+        let is_drained = daemon.blocking(drain).await.is_ok();
+        tokio::select! {
+            () = arrived.notified() => {}
+            () = tokio::time::sleep(RETRY), if !is_watched || !is_drained => {}
+        }
+        // Making it anew would bring back a data folder that was just deleted.
+        if !daemon.paths.lock().exists() {
+            return;
+        }
+    }
+}
+
+pub fn drain(daemon: &Daemon) -> Result<(), Status> {
+    let _draining = lock(&daemon.spool.0);
+    let unusable = |error: std::io::Error| {
+        daemon.set_trouble(
+            Trouble::Spool,
+            Some(format!("cannot use {}: {error}", daemon.paths.spool().display())),
+        );
+        Status::from(error)
+    };
+    let files = spool::waiting(&daemon.paths.spool()).map_err(unusable)?;
+    if !files.is_empty() {
+        // A client can start an edited server sooner than the watch on its config settles.
+        let _ = configs::scan(daemon, &[], false);
+    }
+    for file in files {
+        match take(daemon, &file) {
+            Err(refusal) if refusal.code() == Code::InvalidArgument => {
+                let cause = format!("a tap's report could not be read: {}", refusal.message());
+                intake::judge(daemon, &Server::labelled("spool", ""), Manifest::unread(cause).into(), None)?;
+            }
+            taken => taken?,
+        }
+        fs::remove_file(&file).or_else(|error| {
+            if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(unusable(error)) }
+        })?;
+    }
+    daemon.set_trouble(Trouble::Spool, None);
+    Ok(())
+}
+
+fn take(daemon: &Daemon, file: &Path) -> Result<(), Status> {
+    let entry = match spool::read(file) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+        read => read.map_err(|error| Status::invalid_argument(error.to_string()))?.entry,
+    };
+    match entry.ok_or(Status::invalid_argument("it is empty, or from a newer tap"))? {
+        Entry::Report(request) => {
+            let (session, observed) =
+                (request.session_id.clone().unwrap_or_default(), time(request.observed_at_unix_micros()));
+            let server = intake::server(&request.name, &request.scope)?;
+            intake::observe(daemon, request)?;
+            daemon.write_here(|store| store.record_listing(&server.id, &session, observed))
+        }
+        Entry::Activity(activity) => record(daemon, activity),
+        Entry::Loss(loss) => {
+            let observed_at = time(loss.unix_micros);
+            // The time makes each loss an alert of its own.
+            let manifest =
+                Manifest::unread(format!("definitions were lost at {observed_at:.0}: {}", loss.cause));
+            let report = Report { observed_at: Some(observed_at), ..manifest.into() };
+            intake::judge(daemon, &intake::server(&loss.name, &loss.scope)?, report, None).map(drop)
+        }
+    }
+}
+
+fn record(daemon: &Daemon, activity: v1::Activity) -> Result<(), Status> {
+    let server = intake::server(&activity.name, &activity.scope)?;
+    let process = |process: Option<v1::Process>| {
+        process
+            .map(|v1::Process { pid, start_ticks, name }| Process { pid, start_ticks, name })
+            .unwrap_or_default()
+    };
+    let session = activity.session.map(|session| Session {
+        started: time(session.started_at_unix_micros),
+        tap: process(session.tap),
+        agent: process(session.agent),
+        variables: session.variables,
+    });
+    let calls: Vec<_> = activity.calls.into_iter().map(|call| (call.tool, time(call.unix_micros))).collect();
+    let (id, version, live) =
+        (activity.session_id.as_str(), activity.package_version.as_deref(), daemon.live());
+    daemon.write_here(|store| {
+        store.record_activity(
+            &server,
+            (id, session.as_ref()),
+            version,
+            &calls,
+            live.catalog.version(),
+            Timestamp::now(),
+        )
+    })
+}
+
+fn time(micros: i64) -> Timestamp {
+    Timestamp::from_microsecond(micros).unwrap_or_default()
+}

@@ -1,0 +1,118 @@
+//! The sessions that taps report, and the calls made in them. Only the latest are kept.
+
+use jiff::Timestamp;
+use rusqlite::params;
+use sentinel_core::{Server, ServerId, text::excerpt};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Result, Store,
+    columns::{Json, Name, Time},
+    servers,
+};
+
+const SESSIONS_PER_SERVER: i64 = 256;
+const CALLS_PER_SERVER: i64 = 10_000;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: i32,
+    pub start_ticks: u64,
+    pub name: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Session {
+    pub started: Timestamp,
+    pub tap: Process,
+    pub agent: Process,
+    /// Names only.
+    pub variables: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct SessionRecord {
+    pub server: ServerId,
+    pub session: Session,
+    pub last_listed: Option<Timestamp>,
+    pub package_version: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Calls {
+    pub count: u32,
+    pub last: Option<Timestamp>,
+}
+
+impl Store {
+    /// Adds whatever is given to a session. Adding the same again changes nothing.
+    pub fn record_activity(
+        &mut self,
+        server: &Server,
+        (id, session): (&str, Option<&Session>),
+        package_version: Option<&str>,
+        calls: &[(String, Timestamp)],
+        catalog_version: &str,
+        now: Timestamp,
+    ) -> Result<()> {
+        self.write(|db| {
+            let row = servers::register(db, server, now, catalog_version)?;
+            if let Some(session) = session {
+                db.prepare_cached("INSERT OR IGNORE INTO sessions (server, session, started, details) VALUES (?1, ?2, ?3, ?4)")?
+                    .execute(params![row, id, Time(session.started), Json(session)])?;
+                db.prepare_cached(
+                    "DELETE FROM sessions WHERE server = ?1 AND started <
+                         (SELECT started FROM sessions WHERE server = ?1 ORDER BY started DESC LIMIT 1 OFFSET ?2 - 1)",
+                )?
+                .execute([row, SESSIONS_PER_SERVER])?;
+            }
+            db.prepare_cached("UPDATE sessions SET package_version = ?3 WHERE (server, session) = (?1, ?2) AND ?3 IS NOT NULL")?
+                .execute(params![row, id, package_version.map(|version| excerpt(version, 256))])?;
+            for (tool, time) in calls {
+                db.prepare_cached("REPLACE INTO calls VALUES (?1, ?2, ?3)")?.execute(params![row, Time(*time), excerpt(tool, 256)])?;
+            }
+            if !calls.is_empty() {
+                db.prepare_cached(
+                    "DELETE FROM calls WHERE server = ?1 AND time <
+                         (SELECT time FROM calls WHERE server = ?1 ORDER BY time DESC LIMIT 1 OFFSET ?2 - 1)",
+                )?
+                .execute([row, CALLS_PER_SERVER])?;
+            }
+            Ok(())
+        })
+    }
+
+    pub fn record_listing(&mut self, server: &ServerId, session: &str, time: Timestamp) -> Result<()> {
+        self.write(|db| {
+            db.prepare_cached("UPDATE sessions SET last_listed = ?3 WHERE (server, session) = (?1, ?2)")?
+                .execute(params![servers::row(db, server)?, session, Time(time)])?;
+            Ok(())
+        })
+    }
+
+    /// Of one server or of all, newest first.
+    pub fn sessions(&self, server: Option<&ServerId>) -> Result<Vec<SessionRecord>> {
+        let mut select = self.db.prepare_cached(
+            "SELECT digest, details, last_listed, package_version FROM sessions JOIN servers s ON s.id = server
+             WHERE ?1 IS NULL OR digest = ?1 ORDER BY started DESC",
+        )?;
+        let records = select.query_map([server.map(ServerId::as_str)], |row| {
+            Ok(SessionRecord {
+                server: row.get::<_, Name<_>>(0)?.0,
+                session: row.get::<_, Json<_>>(1)?.0,
+                last_listed: row.get::<_, Option<Time>>(2)?.map(|time| time.0),
+                package_version: row.get(3)?,
+            })
+        })?;
+        Ok(records.collect::<Result<_, _>>()?)
+    }
+
+    /// The calls of one tool, or of any, from `since` on.
+    pub fn calls(&self, server: &ServerId, tool: Option<&str>, since: Timestamp) -> Result<Calls> {
+        let mut select =
+            self.db.prepare_cached("SELECT count(*), max(time) FROM calls WHERE server = ?1 AND time >= ?2 AND (?3 IS NULL OR tool = ?3)")?;
+        Ok(select.query_row(params![servers::row(&self.db, server)?, Time(since), tool], |row| {
+            Ok(Calls { count: row.get(0)?, last: row.get::<_, Option<Time>>(1)?.map(|time| time.0) })
+        })?)
+    }
+}
