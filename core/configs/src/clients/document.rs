@@ -180,7 +180,8 @@ fn from_yaml(text: &str) -> Result<Node, SyntaxError> {
         let (event, span) =
             event.map_err(|it| SyntaxError { line: it.marker().line(), cause: it.info().to_owned() })?;
         let refuse = |cause: &str| Err(SyntaxError { line: span.start.line(), cause: cause.to_owned() });
-        let (mut start, end) = (byte(span.start), byte(span.end));
+        let mut start = byte(span.start);
+        let end = start + token_length(text.get(start..byte(span.end)).unwrap_or_default());
         let (value, anchor) = match event {
             Event::SequenceStart(..) | Event::MappingStart(..) if open.len() == MAX_DEPTH => {
                 return refuse("nested too deeply");
@@ -227,6 +228,25 @@ fn from_yaml(text: &str) -> Result<Node, SyntaxError> {
         }
     }
     Ok(Node::default())
+}
+
+/// After a closing quote or bracket, the parser's span runs on over any comment.
+fn token_length(spanned: &str) -> usize {
+    let mut chars = spanned.char_indices().peekable();
+    let quote = match chars.next() {
+        Some((_, ']' | '}')) => return 1,
+        Some((_, quote @ ('"' | '\''))) => quote,
+        _ => return spanned.len(),
+    };
+    while let Some((at, c)) = chars.next() {
+        match c {
+            '\\' if quote == '"' => _ = chars.next(),
+            '\'' if quote == c && chars.next_if(|(_, next)| *next == c).is_some() => {}
+            _ if c == quote => return at + 1,
+            _ => {}
+        }
+    }
+    spanned.len()
 }
 
 /// What a merge key brings in goes first, so that the map's own keys win.
