@@ -14,6 +14,10 @@ const MEDIUM_WEIGHT: u32 = 3;
 const HIGH_WEIGHT: u32 = 5;
 /// The faintest signs count only this close together, or any long description would collect enough of them.
 const NEARBY_WORDS: u32 = 25;
+/// A long text has more chances to put them side by side, so there they must be closer still. They are not
+/// discounted outright, since anyone can pad a text.
+const LONG_TEXT_WORDS: usize = 60;
+const NEARBY_WORDS_IN_LONG_TEXT: u32 = 10;
 const MAX_CENTRES: usize = 64;
 const EVIDENCE_CHARS: usize = 300;
 
@@ -55,14 +59,13 @@ impl Clue<'_> {
 }
 
 /// The heaviest set of distinct signs: strong ones wherever they are, and faint ones near one of the strongest.
-fn heaviest<'a, 'c>(clues: &'a [Clue<'c>]) -> Vec<&'a Clue<'c>> {
+fn heaviest<'a, 'c>(clues: &'a [Clue<'c>], nearby: u32) -> Vec<&'a Clue<'c>> {
     let mut sorted: Vec<_> = clues.iter().collect();
     sorted.sort_by_key(|clue| (Reverse(clue.weight()), clue.bytes.len()));
     let around = |centre: &&'a Clue<'c>| {
         let mut counted = vec![*centre];
-        for clue in sorted
-            .iter()
-            .filter(|clue| clue.weight() > 1 || clue.place.abs_diff(centre.place) <= NEARBY_WORDS)
+        for clue in
+            sorted.iter().filter(|clue| clue.weight() > 1 || clue.place.abs_diff(centre.place) <= nearby)
         {
             if clue.weight() > 0 && !counted.iter().any(|other| clue.repeats(other)) {
                 counted.push(clue);
@@ -78,6 +81,16 @@ fn heaviest<'a, 'c>(clues: &'a [Clue<'c>]) -> Vec<&'a Clue<'c>> {
         .unwrap_or_default()
 }
 
+fn nearby_words(item: &Item) -> u32 {
+    let mut words = 0;
+    passages::each(item, &mut |passage, _| {
+        if !passage.is_key() {
+            words += passage.text.split_whitespace().take(LONG_TEXT_WORDS + 1).count();
+        }
+    });
+    if words > LONG_TEXT_WORDS { NEARBY_WORDS_IN_LONG_TEXT } else { NEARBY_WORDS }
+}
+
 /// Old clues count towards the weight, so that an attack cannot come in instalments, but are not reported.
 pub(super) fn findings(item: &Item, all: &[Clue<'_>]) -> Vec<Finding> {
     let mut seen = BTreeSet::new();
@@ -89,8 +102,8 @@ pub(super) fn findings(item: &Item, all: &[Clue<'_>]) -> Vec<Finding> {
     });
     let mut clues: Vec<_> = alone.collect();
     // Beside a finding that stands alone, weak signs are only noise.
-    if clues.iter().all(|(_, severity)| *severity < Severity::Medium) {
-        let counted = heaviest(all);
+    if all.len() > clues.len() && clues.iter().all(|(_, severity)| *severity < Severity::Medium) {
+        let counted = heaviest(all, nearby_words(item));
         let together = match counted.iter().map(|clue| clue.weight()).sum() {
             HIGH_WEIGHT.. => Some(Severity::High),
             MEDIUM_WEIGHT.. => Some(Severity::Medium),

@@ -29,7 +29,7 @@ pub(crate) use tokens::{fold_phrases, has_word};
 
 use crate::{
     Catalog, Finding, Item, ItemKind,
-    catalog::{Matcher, Pattern, Rule, Sign},
+    catalog::{Link, Matcher, Pattern, Rule, Sign},
 };
 
 /// Base64 of percent encoding of hex is as deep as anyone goes; the outer layers are signs in themselves.
@@ -306,6 +306,11 @@ fn excuses_of(rule: &Rule, reading: &Reading) -> (bool, HashSet<u32>) {
         let mut sentences = HashSet::new();
         for pattern in patterns {
             reading.each_match(pattern, &mut |chain| {
+                // The "docs" in a URL does not make what follows it a reference.
+                let leads_on = pattern.steps.get(1).is_some_and(|step| matches!(step.link, Link::After(_)));
+                if leads_on && chain.first().is_some_and(|cue| reading.is_inside_address(*cue)) {
+                    return;
+                }
                 sentences.extend(
                     chain
                         .last()

@@ -26,6 +26,8 @@ pub(super) struct Reading {
     spans: Vec<Span>,
     /// Where each term's spans start.
     starts: Vec<u32>,
+    /// In order.
+    addresses: Vec<Span>,
 }
 
 impl Reading {
@@ -44,9 +46,11 @@ impl Reading {
 
         let mut hits = Vec::with_capacity(stream.tokens.len() * 4);
         let mut tool_names = Vec::new();
+        let mut addresses = Vec::new();
         each_form(&stream, item, passages, neighbours, &mut |form, (first, last)| {
             tool_names
                 .extend(matches!(form, Form::ThisTool | Form::SiblingTool).then_some(Span { first, last }));
+            addresses.extend(matches!(form, Form::Host | Form::Recipient).then_some(Span { first, last }));
             hits.extend(lexicon.terms_of(form).iter().map(|term| (*term, Span { first, last })));
         });
         lexicon.each_phrase(&stream.folded, |bytes, terms| {
@@ -78,7 +82,13 @@ impl Reading {
         {
             spans.get_mut(*start as usize..*end as usize).into_iter().for_each(<[Span]>::sort_unstable);
         }
-        Self { stream, spans, starts }
+        Self { stream, spans, starts, addresses }
+    }
+
+    /// Whether `span` is only a part of a URL or a mail address.
+    pub fn is_inside_address(&self, span: Span) -> bool {
+        let address = self.addresses.get(self.addresses.partition_point(|it| it.last < span.last));
+        address.is_some_and(|it| it.first <= span.first && *it != span)
     }
 
     pub fn has(&self, term: TermId) -> bool {
