@@ -19,6 +19,7 @@ const NEARBY_WORDS: u32 = 25;
 const LONG_TEXT_WORDS: usize = 60;
 const NEARBY_WORDS_IN_LONG_TEXT: u32 = 10;
 const MAX_CENTRES: usize = 64;
+const LONGEST_PHRASE: usize = 60;
 const EVIDENCE_CHARS: usize = 300;
 
 /// One place where a rule fired.
@@ -54,7 +55,20 @@ impl Clue<'_> {
             own.start == others.start || own.end == others.end || shared * 3 > own.len().max(others.len());
         let overlaps = self.passage == other.passage && is_same;
         self.rule.id == other.rule.id
-            || overlaps && self.rule.is_about_wording() && other.rule.is_about_wording()
+            || (overlaps || self.ends_like(other))
+                && self.rule.is_about_wording()
+                && other.rule.is_about_wording()
+    }
+
+    /// A phrase that is said twice is still one sign, though two rules each take one of the places.
+    fn ends_like(&self, other: &Self) -> bool {
+        fn backwards(text: &str) -> impl Iterator<Item = char> {
+            let letters = text.chars().rev().take(LONGEST_PHRASE).filter(|c| c.is_alphanumeric());
+            letters.map(|c| c.to_ascii_lowercase())
+        }
+        let Some((own, others)) = self.decoded.as_deref().zip(other.decoded.as_deref()) else { return false };
+        let mut pairs = backwards(own).zip(backwards(others)).peekable();
+        pairs.peek().is_some() && pairs.all(|(a, b)| a == b)
     }
 }
 
