@@ -12,6 +12,7 @@
 mod alerts;
 mod announcements;
 mod baseline;
+mod cases;
 mod catalog;
 mod disguises;
 mod drift;
