@@ -9,6 +9,11 @@ use std::{
     time::{Duration, Instant},
 };
 
+use rustix::{
+    io::Errno,
+    net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType},
+};
+
 use crate::{Connection, Error, Paths, Setup, create_private_dir};
 
 /// The exit status of a daemon that finds its data folder locked by another.
@@ -20,6 +25,8 @@ const POLL: Duration = Duration::from_millis(3);
 /// The lock's holder may be on its way out, in which case it is our turn soon.
 const RETRY: Duration = Duration::from_millis(250);
 const ATTEMPTS: usize = 20;
+/// What a daemon needs to reach the desktop and to tell the time.
+const KEPT_VARIABLES: [&str; 4] = ["DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "LANG", "TZ"];
 
 /// Connects, and starts a detached daemon first if none answers.
 pub async fn connect_or_start(setup: &Setup, paths: &Paths) -> Result<Connection, Error> {
@@ -53,8 +60,43 @@ pub async fn connect_or_start(setup: &Setup, paths: &Paths) -> Result<Connection
     }
 }
 
+/// Whether anything listens on the socket. It never waits, and is enough for systemd to start the daemon.
+pub fn knock(paths: &Paths) -> bool {
+    let connect = || {
+        let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+        let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
+        net::connect(socket, &SocketAddrUnix::new(&paths.socket)?)
+    };
+    matches!(connect(), Ok(()) | Err(Errno::AGAIN))
+}
+
+/// The command for a detached daemon, from a process whose environment was meant for a server and holds its
+/// secrets. The daemon and its hook get none of that.
+pub fn unattended(setup: &Setup, paths: &Paths) -> Result<Command, Error> {
+    let (mut command, _) = command(setup, paths)?;
+    let mut search = setup.home.join(".local/bin").into_os_string();
+    search.push(":/usr/local/bin:/usr/bin:/bin");
+    command.env_clear().env("HOME", &setup.home).env("PATH", search);
+    command.envs(KEPT_VARIABLES.iter().filter_map(|name| Some((name, env::var_os(name)?))));
+    Ok(command)
+}
+
+/// Whether the process runs the daemon's program, or did before that was upgraded.
+pub fn is_daemon(pid: i32) -> bool {
+    let program = fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
+    program.ends_with("sentineld") || program.ends_with("sentineld (deleted)")
+}
+
 /// Returns the daemon, and where its lines start in the log.
 fn spawn(setup: &Setup, paths: &Paths) -> Result<(std::process::Child, usize), Error> {
+    let (mut command, log_start) = command(setup, paths)?;
+    let child = command
+        .spawn()
+        .map_err(|error| Error::Launch(format!("cannot run {}: {error}", command.get_program().display())))?;
+    Ok((child, log_start))
+}
+
+fn command(setup: &Setup, paths: &Paths) -> Result<(Command, usize), Error> {
     create_private_dir(&paths.data_dir)?;
     let log = File::options()
         .create(true)
@@ -63,19 +105,16 @@ fn spawn(setup: &Setup, paths: &Paths) -> Result<(std::process::Child, usize), E
         .open(paths.log())
         .map_err(Error::at(paths.log()))?;
     let log_start = log.metadata().map_err(Error::at(paths.log()))?.len() as usize;
-    let mut command = Command::new(program());
+    let mut command = Command::new(program("sentineld"));
     command.arg("--detached").current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
     if setup.is_named {
         command.arg("--config").arg(&setup.config);
     }
-    let child = command
-        .spawn()
-        .map_err(|error| Error::Launch(format!("cannot run {}: {error}", program().display())))?;
-    Ok((child, log_start))
+    Ok((command, log_start))
 }
 
-/// The daemon that was installed with this program, or else the one on the path.
-fn program() -> PathBuf {
-    let sibling = env::current_exe().map(|own| own.with_file_name("sentineld"));
-    sibling.ok().filter(|sibling| sibling.exists()).unwrap_or_else(|| "sentineld".into())
+/// The program of ours that was installed with this one, or else the one on the path.
+pub fn program(name: &str) -> PathBuf {
+    let sibling = env::current_exe().map(|own| own.with_file_name(name));
+    sibling.ok().filter(|sibling| sibling.exists()).unwrap_or_else(|| name.into())
 }

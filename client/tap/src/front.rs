@@ -1,0 +1,24 @@
+//! The process that the client holds. To the client it is the server.
+
+use std::process::ExitCode;
+
+use rustix::process::{Pid, kill_process};
+
+use crate::{
+    sys::{self, Signals},
+    tree,
+};
+
+pub fn run(signals: &Signals, worker: Pid) -> ExitCode {
+    // Held open here, a stream that the server closed would not look closed.
+    sys::release_stdin();
+    sys::release_stdout();
+    loop {
+        signals.wait();
+        signals.take().into_iter().for_each(|signal| _ = kill_process(worker, signal));
+        if let Some(status) = tree::reap(worker) {
+            tree::end(worker);
+            return sys::exit_like(status);
+        }
+    }
+}

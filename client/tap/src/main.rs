@@ -1,0 +1,95 @@
+//! Runs an MCP server unchanged, and reports the definitions that its client receives.
+//!
+//! The process that the client starts only passes on signals and the exit status ([`front`]). Its child does
+//! the work ([`worker`]). Each outlives a SIGKILL to the other, and so can end the server's processes.
+
+mod feed;
+mod front;
+mod package;
+mod recorder;
+mod relay;
+mod reporter;
+mod sys;
+mod tree;
+mod worker;
+
+use std::{
+    ffi::OsString,
+    fmt::Display,
+    io::{self, Write},
+    os::unix::process::CommandExt,
+    path::PathBuf,
+    process::{Command, ExitCode},
+};
+
+use clap::Parser;
+use rustix::process::{Pid, getpid, getppid};
+use sentinel_core::text::visible;
+
+/// Runs an MCP server over stdio, changing nothing, and reports its definitions to sentineld.
+#[derive(Parser, Clone)]
+#[command(
+    name = "sentinel-tap",
+    version,
+    after_help = "Example:\n  sentinel-tap --name files -- npx -y @modelcontextprotocol/server-filesystem /srv"
+)]
+struct Args {
+    /// Your name for the server
+    #[arg(long, allow_hyphen_values = true)]
+    name: String,
+    /// Keeps servers of one name apart, as in different projects
+    #[arg(long, value_name = "S", allow_hyphen_values = true)]
+    scope: Option<String>,
+    /// Settings file [default: ~/.config/mcp-schema-sentinel/config.toml]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Only look after the server's processes, for a client that does its own reporting
+    #[arg(long, hide = true)]
+    no_report: bool,
+    /// The server and its arguments
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+impl Args {
+    fn server(&self) -> Command {
+        let mut words = self.command.iter();
+        let mut command = Command::new(words.next().cloned().unwrap_or_default());
+        command.args(words);
+        command
+    }
+
+    /// Returns the status that a shell would. Of the command only its first word is safe to print.
+    fn cannot_run(&self, error: &io::Error) -> ExitCode {
+        let program = self.command.first().map(|word| word.to_string_lossy()).unwrap_or_default();
+        let program = program.split([' ', '=']).next().unwrap_or_default();
+        say(format_args!("cannot run {program}: {error}"));
+        ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
+    }
+}
+
+/// The processes above the worker.
+#[derive(Clone, Copy)]
+struct Ancestors {
+    front: Pid,
+    agent: Option<Pid>,
+}
+
+fn main() -> ExitCode {
+    let args = Args::parse();
+    let ancestors = Ancestors { front: getpid(), agent: getppid() };
+    tree::adopt_orphans();
+    match sys::split() {
+        Ok((signals, Some(worker))) => front::run(&signals, worker),
+        Ok((signals, None)) => worker::run(&args, ancestors, &signals),
+        Err(error) => {
+            say(format_args!("{} runs unwatched: {error}", args.name));
+            args.cannot_run(&args.server().exec())
+        }
+    }
+}
+
+/// One write, since the server shares the stream.
+fn say(message: impl Display) {
+    let _ = io::stderr().write_all(format!("sentinel-tap: {}\n", visible(&message.to_string())).as_bytes());
+}

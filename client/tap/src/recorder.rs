@@ -1,0 +1,81 @@
+//! The thread that reads the copied traffic. However slow or broken it is, the relay goes on.
+
+use std::{
+    sync::{
+        Arc,
+        mpsc::{Receiver, channel},
+    },
+    thread,
+    time::{Duration, SystemTime},
+};
+
+use sentinel_transport::{Event, Lines, Observer};
+
+use crate::{
+    Ancestors, Args,
+    feed::{Batch, Feed, Sender},
+    reporter::Reporter,
+    say,
+};
+
+/// A hung disk must not keep the tap from ending.
+const FINISH_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Recorder {
+    feed: Arc<Feed>,
+    /// Disconnects when the thread has ended.
+    done: Receiver<()>,
+}
+
+impl Recorder {
+    pub fn start(args: &Args, ancestors: Ancestors, feed: Arc<Feed>) -> Self {
+        let (running, done) = channel();
+        let (own_args, own_feed) = (args.clone(), feed.clone());
+        let work = move || {
+            match Reporter::open(&own_args, ancestors) {
+                Ok(reporter) => record(&own_feed, reporter),
+                Err(error) => say(format_args!("{} runs unwatched: {error}", own_args.name)),
+            }
+            own_feed.close();
+            drop(running);
+        };
+        if args.no_report {
+            feed.close();
+            drop(work);
+        } else if let Err(error) = thread::Builder::new().spawn(work) {
+            feed.close();
+            say(format_args!("{} runs unwatched: {error}", args.name));
+        }
+        Self { feed, done }
+    }
+
+    /// Returns once all that was relayed is in the spool.
+    pub fn finish(self) {
+        self.feed.close();
+        let _ = self.done.recv_timeout(FINISH_TIMEOUT);
+    }
+}
+
+fn record(feed: &Feed, mut reporter: Reporter) {
+    let (mut client, mut server, mut observer) = (Lines::default(), Lines::default(), Observer::default());
+    let (mut batch, mut events) = (Batch::default(), Vec::new());
+    while !batch.is_last {
+        feed.next(&mut batch, reporter.patience());
+        for (sender, time, bytes) in batch.reads() {
+            match sender {
+                Sender::Client => client.push(bytes, |line| observer.client_sent(line, &mut events)),
+                Sender::Server => server.push(bytes, |line| observer.server_sent(line, &mut events)),
+            }
+            events.drain(..).for_each(|event| reporter.take(event, time));
+        }
+        if batch.overflowed {
+            (client, server) = Default::default();
+            events.push(Event::Unread("the tap fell behind the traffic and skipped some of it"));
+        }
+        if batch.is_last {
+            server.finish(|line| observer.server_sent(line, &mut events));
+        }
+        events.drain(..).for_each(|event| reporter.take(event, SystemTime::now()));
+        reporter.settle(batch.is_last);
+    }
+}

@@ -1,0 +1,107 @@
+//! The forwarding path: a thread for each direction, which copies bytes and never looks at them.
+
+use std::{
+    io::{self, PipeReader},
+    os::fd::{AsFd, BorrowedFd},
+    process::{ChildStdin, ChildStdout},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+    thread,
+};
+
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    io::{Errno, read, write},
+    pipe::fcntl_setpipe_size,
+    stdio::{stdin, stdout},
+};
+
+use crate::{
+    feed::{Feed, Sender},
+    sys,
+};
+
+/// A large message then takes fewer turns between the processes.
+const BUFFER_BYTES: usize = 256 << 10;
+
+pub struct Relay {
+    /// Each hangs up when its thread has ended.
+    pub input_done: PipeReader,
+    pub output_done: PipeReader,
+    output: Arc<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    /// Odd during a write.
+    steps: AtomicU64,
+    is_refused: AtomicBool,
+}
+
+impl Relay {
+    pub fn start(to_server: ChildStdin, from_server: ChildStdout, feed: &Arc<Feed>) -> io::Result<Self> {
+        let _ = fcntl_setpipe_size(&to_server, BUFFER_BYTES);
+        let _ = fcntl_setpipe_size(&from_server, BUFFER_BYTES);
+        let (input_done, running) = io::pipe()?;
+        let own_feed = feed.clone();
+        thread::Builder::new().spawn(move || {
+            copy(stdin(), to_server.as_fd(), &own_feed, Sender::Client, &Progress::default());
+            sys::release_stdin();
+            drop((to_server, running));
+        })?;
+        let (output_done, running) = io::pipe()?;
+        let output = Arc::<Progress>::default();
+        let (feed, progress) = (feed.clone(), output.clone());
+        thread::Builder::new().spawn(move || {
+            copy(from_server.as_fd(), stdout(), &feed, Sender::Server, &progress);
+            sys::release_stdout();
+            drop((from_server, running));
+        })?;
+        Ok(Self { input_done, output_done, output })
+    }
+
+    /// A number that stays the same while the server's output is silent; `None` while the client is slow.
+    pub fn silence(&self) -> Option<u64> {
+        Some(self.output.steps.load(Relaxed)).filter(|steps| steps % 2 == 0)
+    }
+
+    pub fn has_lost_its_reader(&self) -> bool {
+        let mut output = [PollFd::from_borrowed_fd(stdout(), PollFlags::empty())];
+        self.output.is_refused.load(Relaxed) || poll(&mut output, Some(&Timespec::default())) == Ok(1)
+    }
+}
+
+/// Any error ends a stream: a socket pair resets where a pipe would end.
+fn copy(from: BorrowedFd<'_>, to: BorrowedFd<'_>, feed: &Feed, sender: Sender, progress: &Progress) {
+    let mut buffer = vec![0; BUFFER_BYTES];
+    while let Ok(length @ 1..) = patiently(from, PollFlags::IN, || read(from, buffer.as_mut_slice())) {
+        progress.steps.fetch_add(1, Relaxed);
+        let mut rest = buffer.get(..length).unwrap_or_default();
+        // Queued before it is written, so that a request is always ahead of its answer.
+        feed.push(sender, rest);
+        while !rest.is_empty() {
+            match patiently(to, PollFlags::OUT, || write(to, rest)) {
+                Ok(written @ 1..) => rest = rest.get(written..).unwrap_or_default(),
+                _ => return progress.is_refused.store(true, Relaxed),
+            }
+        }
+        progress.steps.fetch_add(1, Relaxed);
+    }
+}
+
+/// The client may have made its streams non-blocking, and that flag is shared, so it is not ours to clear.
+fn patiently(
+    stream: BorrowedFd<'_>,
+    ready: PollFlags,
+    mut attempt: impl FnMut() -> Result<usize, Errno>,
+) -> Result<usize, Errno> {
+    loop {
+        match attempt() {
+            Err(Errno::INTR) => {}
+            Err(Errno::AGAIN) => _ = poll(&mut [PollFd::from_borrowed_fd(stream, ready)], None),
+            result => return result,
+        }
+    }
+}
