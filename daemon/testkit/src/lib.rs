@@ -9,12 +9,16 @@
 
 mod home;
 pub mod manifests;
+mod mock;
 mod process;
+mod watched;
 
 use std::{env, path::PathBuf, time::Duration};
 
 pub use home::Home;
+pub use mock::Agent;
 pub use process::{Ran, Running};
+pub use watched::Watched;
 
 /// Only a failing test ever waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(30);
