@@ -52,6 +52,12 @@ pub enum Command {
   sentinelctl observe tools.json --name files
   sentinelctl observe - --name tickets --url https://mcp.example.com/mcp < tools.json")]
     Observe(observe::Args),
+    /// Run a server once, list everything, and observe or save it
+    #[command(after_help = "Examples:
+  sentinelctl probe files
+  sentinelctl probe --name files -- npx -y server-files /srv
+  sentinelctl probe --save files.json -- ./server")]
+    Probe(probe::Args),
     /// Show the daemon, and the servers that need attention
     #[command(after_help = "Examples:\n  sentinelctl status\n  sentinelctl status files")]
     Status(status::Args),

@@ -60,8 +60,12 @@ pub async fn run(args: Args, daemon: impl Future<Output = Result<Daemon>>, out: 
         .observe(request)
         .await
         .with_context(|| format!("{file} was not observed"))?;
-    let ObserveResponse { server_id, items, pinned, announced, alerts, standing } = response.into_inner();
+    print(&args.name, response.into_inner(), out)
+}
 
+/// Shows what came of a report about the server `name`.
+pub fn print(name: &str, response: ObserveResponse, out: &mut Output) -> Result<Exit> {
+    let ObserveResponse { server_id, items, pinned, announced, alerts, standing } = response;
     let mut parts = Vec::new();
     for (number, text) in [
         (pinned as usize, format!("{} pinned at first sight", count(pinned as usize, "item"))),
@@ -78,7 +82,7 @@ pub async fn run(args: Args, daemon: impl Future<Output = Result<Daemon>>, out: 
     render::worst_first(&mut all);
     out.records(&all)?;
     render::alerts(out, &all)?;
-    out.line(format_args!("{}: {}", args.name, parts.join(", ")))?;
+    out.line(format_args!("{name}: {}", parts.join(", ")))?;
     if pinned > 0 {
         out.line(format_args!("server id: {server_id}"))?;
     }

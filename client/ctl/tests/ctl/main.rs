@@ -12,6 +12,7 @@ mod decisions;
 mod doctor;
 mod follow;
 mod printing;
+mod probe;
 mod rules;
 mod setup;
 mod systemd;

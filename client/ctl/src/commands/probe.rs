@@ -1,0 +1,192 @@
+//! `probe`: runs a server once, lists everything, and observes or saves it.
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use sentinel_configs::{clients::Launch, redact::marks_credential};
+use sentinel_core::{Server, text::excerpt};
+use sentinel_proto::v1::ObserveRequest;
+use sentinel_sdk::{
+    clients::{self, Entry},
+    launch,
+};
+use sentinel_transport::probe::{self, Failure, Probed};
+
+use super::observe;
+use crate::{
+    Exit,
+    daemon::Daemon,
+    output::{self, Output},
+};
+
+/// A runner may have to download the server first.
+const DEFAULT_TIMEOUT_SECONDS: u32 = 60;
+/// A shorter word is no secret, and hiding it would garble a message.
+const MIN_SECRET_BYTES: usize = 6;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A server from your agent clients' config files
+    #[arg(required_unless_present = "command", conflicts_with_all = ["command", "name", "scope"])]
+    server: Option<String>,
+    /// Your name for the server that COMMAND starts
+    #[arg(long, required_unless_present_any = ["server", "save"])]
+    name: Option<String>,
+    /// Keeps servers of one name apart, as in different projects
+    #[arg(long, value_name = "S")]
+    scope: Option<String>,
+    /// Write the manifest to a file instead of observing it; - for standard output
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
+    /// How long the server may take to start and list everything
+    #[arg(long, value_name = "SECONDS", default_value_t = DEFAULT_TIMEOUT_SECONDS)]
+    timeout: u32,
+    /// The server and its arguments
+    #[arg(last = true)]
+    command: Vec<String>,
+}
+
+struct Target {
+    server: Server,
+    launch: Launch,
+}
+
+pub async fn run(args: Args, config: Option<&Path>, out: &mut Output) -> Result<Exit> {
+    let (target, daemon) = match &args.server {
+        Some(wanted) => {
+            let daemon = Daemon::reach(config).await?;
+            (Target::of(&find(wanted, &daemon).await?, &daemon)?, Some(daemon))
+        }
+        None => {
+            let name = args.name.as_deref().unwrap_or("the server");
+            let server = Server::new(name, args.scope.as_deref().unwrap_or_default())?;
+            (Target { server, launch: Launch { command: args.command, env: Vec::new(), folder: None } }, None)
+        }
+    };
+    match (args.save, daemon) {
+        (Some(file), _) => target.save(&file, args.timeout, out),
+        (None, Some(daemon)) => target.observe(args.timeout, &daemon, out).await,
+        (None, None) => target.observe(args.timeout, &Daemon::reach(config).await?, out).await,
+    }
+}
+
+/// Runs the entry's server as its client would, and observes it.
+pub async fn probe_entry(entry: &Entry, daemon: &Daemon, out: &mut Output) -> Result<Exit> {
+    Target::of(entry, daemon)?.observe(DEFAULT_TIMEOUT_SECONDS, daemon, out).await
+}
+
+/// Only registered projects are searched: a checkout that one happens to stand in is not trusted to name commands.
+async fn find(wanted: &str, daemon: &Daemon) -> Result<Entry> {
+    let (mut entries, unreadable) = clients::find(&daemon.setup.home, &daemon.projects().await?);
+    unreadable.iter().for_each(output::warning);
+    let digits = wanted.trim_start_matches("sha256:");
+    if entries.iter().any(|entry| entry.server.name == wanted) {
+        entries.retain(|entry| entry.server.name == wanted);
+    } else {
+        // A few letters are more likely a mistyped name, and must not run some other server.
+        let prefix = format!("sha256:{digits}");
+        entries.retain(|entry| digits.len() >= 6 && entry.server.id.as_str().starts_with(&prefix));
+    }
+    let matches = entries.iter().map(|it| format!("\n{:.19}  {}", it.server.id.as_str(), it.server.scope));
+    ensure!(
+        entries.len() <= 1,
+        "{wanted:?} names several servers; give one's id:{}",
+        matches.collect::<String>()
+    );
+    entries.pop().with_context(|| {
+        format!(
+            "no client config has a server {wanted:?}; for any other, use `probe --name NAME -- COMMAND…`"
+        )
+    })
+}
+
+impl Target {
+    fn of(entry: &Entry, daemon: &Daemon) -> Result<Self> {
+        let name = &entry.server.name;
+        if entry.command.is_empty() {
+            bail!("{name} is a remote server, and only stdio servers can be probed");
+        }
+        let launch = entry.resolved_launch(&daemon.setup.home, |variable| env::var(variable).ok());
+        Ok(Self { server: entry.server.clone(), launch: launch.context(format!("{name} was not probed"))? })
+    }
+
+    async fn observe(self, timeout: u32, daemon: &Daemon, out: &mut Output) -> Result<Exit> {
+        out.flush()?;
+        let endpoint = daemon.paths.redactor()?.command(&self.launch.command);
+        let Server { name, scope, .. } = self.server.clone();
+        // The connection to the daemon needs this thread meanwhile.
+        let probed = tokio::task::spawn_blocking(move || self.probe(timeout)).await??;
+        let least = report_gaps(&name, &probed);
+        let request = ObserveRequest {
+            name: name.clone(),
+            scope,
+            manifest: probed.manifest.into(),
+            endpoint: Some(endpoint.into()),
+            protocol_version: probed.protocol_version,
+            from_traffic: true,
+            ..ObserveRequest::default()
+        };
+        let response = daemon.connection.reports().observe(request).await;
+        let response = response.with_context(|| format!("{name} was not observed"))?;
+        Ok(observe::print(&name, response.into_inner(), out)?.max(least))
+    }
+
+    fn save(&self, file: &Path, timeout: u32, out: &mut Output) -> Result<Exit> {
+        let mut probed = self.probe(timeout)?;
+        // A file with a list missing would later pass as clean.
+        ensure!(report_gaps(&self.server.name, &probed) == Exit::Clean, "nothing was saved");
+        probed.manifest.push(b'\n');
+        if file == Path::new("-") {
+            let text = String::from_utf8_lossy(&probed.manifest).replace(['\t', '\r'], " ");
+            out.verbatim(format!("{}\n", sentinel_core::text::visible_json(text.trim_end())).as_bytes())?;
+        } else {
+            fs::write(file, &probed.manifest).with_context(|| file.display().to_string())?;
+            out.line(format_args!("saved the manifest of {} to {}", self.server.name, file.display()))?;
+        }
+        Ok(Exit::Clean)
+    }
+
+    fn probe(&self, timeout: u32) -> Result<Probed> {
+        // The tap ends all of the server's processes, even if this one is killed.
+        let command = || {
+            let mut command = Command::new(launch::program("sentinel-tap"));
+            command.args(["--no-report", "--name", &self.server.name, "--"]).args(&self.launch.command);
+            command.envs(self.launch.env.iter().cloned());
+            if let Some(folder) = &self.launch.folder {
+                command.current_dir(folder);
+            }
+            command
+        };
+        probe::stdio(command, Duration::from_secs(timeout.into())).map_err(|Failure { problem, stderr }| {
+            let stderr = self.without_secrets(stderr);
+            let lines: Vec<_> = stderr.lines().filter(|line| !line.trim().is_empty()).collect();
+            let last = lines.iter().skip(lines.len().saturating_sub(5));
+            let said: String = last.map(|line| format!("\n| {}", excerpt(line, 200))).collect();
+            anyhow!("{} was not probed: {problem}{said}", self.server.name)
+        })
+    }
+
+    /// A failing server often echoes what it was given.
+    fn without_secrets(&self, text: String) -> String {
+        let inherited = env::vars_os().filter(|(name, _)| marks_credential(&name.to_string_lossy()));
+        let mut given: Vec<_> = inherited.map(|(_, value)| value.to_string_lossy().into_owned()).collect();
+        given.extend(self.launch.env.iter().map(|(_, value)| value.clone()));
+        given.extend(self.launch.command.iter().skip(1).cloned());
+        let mut secrets: Vec<_> =
+            given.iter().flat_map(|it| it.split([' ', '\n', '=', ':', '@', '&'])).collect();
+        secrets.retain(|secret| secret.len() >= MIN_SECRET_BYTES && !secret.starts_with("--"));
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        secrets.into_iter().fold(text, |text, secret| text.replace(secret, "(hidden)"))
+    }
+}
+
+/// Returns the least exit status that is still true.
+fn report_gaps(name: &str, probed: &Probed) -> Exit {
+    probed.gaps.iter().for_each(|gap| output::error(&anyhow!("{name} was not fully inspected: {gap}")));
+    if probed.gaps.is_empty() { Exit::Clean } else { Exit::Error }
+}

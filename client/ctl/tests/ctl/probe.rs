@@ -1,0 +1,126 @@
+use std::fs;
+
+use rustix::process::Signal;
+use sentinel_testkit::{
+    Agent, Home, Ran, Running, Watched,
+    manifests::{POISON, honest, manifest, rug_pull, tool},
+};
+use serde_json::{Value, json};
+
+const PROBE: &str = "probe --name files -- ./server";
+
+#[test]
+fn a_probe_pins_and_later_compares() {
+    let home = Home::default();
+    home.mock_server(&honest());
+    home.ctl(PROBE).exits(0).prints("pinned at first sight");
+    home.mock_server(&rug_pull());
+    home.ctl(PROBE).exits(1).prints("heur=param-added-risk");
+}
+
+#[test]
+fn a_modern_server_is_saved_whole_without_a_daemon() {
+    let home = Home::default();
+    home.mock_server(&honest());
+    fs::remove_file(home.path.join("initialize.json")).unwrap();
+    let capabilities = json!({ "tools": {}, "prompts": {}, "resources": {} });
+    for (file, result) in [
+        (
+            "server-discover",
+            json!({ "supportedVersions": ["2026-07-28"], "capabilities": capabilities, "instructions": "Hi." }),
+        ),
+        ("tools-list", json!({ "tools": [tool("a", "A.", &[])], "nextCursor": "" })),
+        ("tools-list@", json!({ "tools": [tool("b", POISON, &[])] })),
+        ("prompts-list", json!({ "prompts": [{ "name": "p" }] })),
+        ("resources-list", json!({ "resources": [] })),
+    ] {
+        home.write(&format!("{file}.json"), result.to_string());
+    }
+    home.write("tools-list.sh", r#"case $line in *2026-07-28*) ;; *) exit ;; esac"#);
+    home.ctl("probe --save saved.json -- ./server").exits(0);
+    let saved: Value = serde_json::from_slice(&fs::read(home.path.join("saved.json")).unwrap()).unwrap();
+    assert_eq!(
+        [&saved["tools"][1]["name"], &saved["prompts"][0]["name"], &saved["instructions"]],
+        ["b", "p", "Hi."]
+    );
+    assert_eq!(home.ctl("probe --save - -- ./server").exits(0).records(), [saved]);
+    home.ctl("check saved.json").exits(1);
+    assert!(!home.paths().data_dir.exists());
+}
+
+#[test]
+fn a_legacy_server_may_end_or_stay_silent_at_discovery_and_ask_questions() {
+    let question = r#"echo '{"id":"q","method":"roots/list"}'; read -r _"#;
+    for (file, script) in
+        [("server-discover.sh", "exit 1"), ("server-discover.sh", "continue"), ("tools-list.sh", question)]
+    {
+        let home = Home::default();
+        home.mock_server(&honest());
+        home.write(file, script);
+        home.ctl("probe --save - -- ./server").exits(0).prints("read_file");
+    }
+}
+
+#[test]
+fn a_list_that_cannot_be_finished_is_never_clean() {
+    let home = Home::default();
+    home.mock_server(&honest());
+    home.write("tools-list.json", r#"{"tools":[],"nextCursor":"gone"}"#);
+    home.ctl(PROBE).exits(2).complains("not fully inspected");
+    home.ctl("probe --save saved.json -- ./server").exits(2);
+    assert!(!home.path.join("saved.json").exists());
+}
+
+#[test]
+fn a_configured_server_is_probed_under_the_identity_that_its_tap_has() {
+    let home = Home::default();
+    let server = home.mock_server(&honest());
+    home.write("tools-list.sh", r#"[ "$MODE" = on ] || exit"#);
+    let entry = json!({ "command": server, "env": { "MODE": "on" } });
+    home.write(".cursor/mcp.json", json!({ "mcpServers": { "files": entry } }).to_string());
+    home.ctl("probe file").exits(2).complains("no client config has a server");
+    home.ctl("probe files").exits(0).prints("pinned at first sight");
+
+    home.mock_server(&manifest("1", [tool("read_file", "Reads any file.", &["path"])]));
+    let mut tap = home.command("sentinel-tap");
+    tap.args(["--name", "files", "--scope", "cursor:~/.cursor/mcp.json", "--"]).arg(server).env("MODE", "on");
+    let mut agent = Agent::start(&mut tap);
+    agent.connect();
+    agent.leave();
+    assert_eq!(home.lines_of(format!("{}/alerts.jsonl", Home::DATA), 1)[0]["item"], "read_file");
+}
+
+#[test]
+fn a_failing_server_s_words_are_escaped_and_its_secrets_hidden() {
+    let home = Home::default();
+    home.script("server", r#"printf '\033[2Jbad token %s %s\n' "$2" "$API_KEY" >&2"#);
+    let mut probe = home.command("sentinelctl");
+    probe.args("probe --save - -- ./server --token hunter2".split(' ')).env("API_KEY", "swordfish");
+    let ran = Ran::of(&mut probe).exits(2).complains("bad token (hidden) (hidden)");
+    assert!(!ran.stderr.contains('\x1b'));
+}
+
+#[test]
+fn no_orphan_is_left_by_a_timeout_or_by_killing_the_probe() {
+    for timeout in ["1", "600"] {
+        let home = Home::default();
+        home.script("server", r#"trap "" TERM; setsid sh -c 'echo $$ >pid; exec sleep 600' & wait"#);
+        let mut probe = Running::start(home.command("sentinelctl").args([
+            "probe",
+            "--save",
+            "-",
+            "--timeout",
+            timeout,
+            "--",
+            "./server",
+        ]));
+        let server = Watched::pid(&home.wait_for("pid", |text| text.ends_with('\n')));
+        if timeout == "1" {
+            probe.logs("did not answer");
+            assert!(probe.child.wait().unwrap().code() == Some(2) && server.has_ended());
+        } else {
+            probe.signal(Signal::KILL);
+            server.ends();
+        }
+    }
+}
