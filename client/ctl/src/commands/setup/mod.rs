@@ -11,11 +11,11 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use plan::{Action, Wish};
 use sentinel_configs::clients::{Entry, Level, TAP};
-use sentinel_proto::v1::WatchConfigsRequest;
+use sentinel_proto::v1::{StatusRequest, WatchConfigsRequest};
 use sentinel_sdk::{Setup, clients};
 use serde::Serialize;
 
-use super::service;
+use super::{probe, service};
 use crate::{
     Exit,
     daemon::Daemon,
@@ -108,6 +108,9 @@ pub async fn run(args: Args, config: Option<&Path>, out: &mut Output) -> Result<
     let projects =
         new_projects.iter().filter(|_| !args.undo).map(|folder| folder.display().to_string()).collect();
     let changed = apply(&changes, projects, &setup, daemon.as_ref(), out).await?;
+    if let Some(daemon) = daemon.as_ref().filter(|_| !args.undo) {
+        offer_probe(&changed, args.yes, daemon, out).await?;
+    }
     Ok(if is_incomplete || changed.len() < changes.len() { Exit::Error } else { Exit::Clean })
 }
 
@@ -242,4 +245,38 @@ async fn apply<'p>(
         ))?;
     }
     Ok(changed)
+}
+
+/// Only what the person's agents run anyway: a checkout's servers and unaccepted edits are left to them.
+async fn offer_probe(
+    wrapped: &[&Entry],
+    is_unattended: bool,
+    daemon: &Daemon,
+    out: &mut Output,
+) -> Result<()> {
+    let servers = daemon.operator().status(StatusRequest::default()).await?.into_inner().servers;
+    let is_fit = |entry: &&&Entry| {
+        let is_unseen = |it: &sentinel_proto::v1::Server| {
+            it.server_id == entry.server.id.as_str() && it.untrusted == 0 && it.last_seen.is_none()
+        };
+        !entry.is_disabled && !matches!(entry.file.level, Level::Project(_)) && servers.iter().any(is_unseen)
+    };
+    let fit: Vec<_> = wrapped.iter().filter(is_fit).collect();
+    if fit.is_empty() {
+        return Ok(());
+    }
+    if is_unattended
+        || !out.can_ask()
+        || !out.confirm(&format!("Run {} once now, to pin and scan them?", count(fit.len(), "server")))?
+    {
+        return Ok(
+            out.line("Each is pinned when an agent first connects, or now with `sentinelctl probe SERVER`.")?
+        );
+    }
+    for entry in fit {
+        if let Err(error) = probe::probe_entry(entry, daemon, out).await {
+            output::error(&error.context(entry.server.name.clone()));
+        }
+    }
+    Ok(())
 }
