@@ -116,10 +116,12 @@ impl Observer {
     }
 
     fn response(&mut self, message: Raw<'_>, events: &mut Vec<Event>) {
-        let members: Vec<_> = message.members().collect();
+        let is_envelope =
+            |member: &Member<'_>| ["id", "result", "error"].iter().any(|key| member.resembles(key));
+        let members: Vec<_> = message.members().filter(is_envelope).collect();
         let like = |key| members.iter().filter(move |member: &&Member<'_>| member.resembles(key));
-        // The server's own requests have ids of their own.
-        if like("result").chain(like("error")).next().is_none() {
+        // The server's own requests have ids of their own, and what it logs as JSON has none.
+        if like("result").chain(like("error")).next().is_none() || like("id").next().is_none() {
             return;
         }
         let id = last(members.iter().copied(), "id").and_then(Id::of);

@@ -66,6 +66,7 @@ fn what_clients_may_read_differently_is_not_inspected() {
 fn logs_errors_and_empty_lists_raise_nothing() {
     for line in [
         "Server started {",
+        r#"{"level":"debug","result":{"resources":[1]}}"#,
         r#"config: {"port": 1} for "files""#,
         "",
         r#"{"id":1,"error":{"code":-32601}}"#,
