@@ -28,7 +28,7 @@ fn a_tool_that_changes_after_its_third_call_is_an_urgent_alert() {
         agent.ask("tools/list", json!({}));
     }
     let alert = next_alert(&follower);
- agent.leave();
+    agent.leave();
     assert_eq!((&alert["item"], &alert["urgent"]), (&json!("read_file"), &json!(true)));
     assert!(
         ["param-added-risk", "silent-mutation"].iter().all(|it| alert["signals"].to_string().contains(it))

@@ -68,7 +68,7 @@ fn a_question_passes_without_waiting_for_more() {
     assert_eq!(tap.next_line(), "question");
     tap.child.stdin.as_mut().unwrap().write_all(b"yes").unwrap();
     assert_eq!(tap.next_line(), "yes");
- tap.child.wait().unwrap();
+    tap.child.wait().unwrap();
 }
 
 #[test]

@@ -94,7 +94,7 @@ fn a_server_outlives_the_thread_that_started_its_tap() {
     let mut tap = std::thread::scope(|scope| scope.spawn(start).join().unwrap());
     writeln!(tap.child.stdin.as_mut().unwrap(), "alive").unwrap();
     assert_eq!(tap.next_line(), "alive");
- tap.child.wait().unwrap();
+    tap.child.wait().unwrap();
 }
 
 #[test]
