@@ -35,19 +35,16 @@ pub async fn watch(daemon: Arc<Daemon>) {
     // A file is whole when it gets its name.
     let events = Config::default().with_event_kinds(EventKindMask::MODIFY_NAME | EventKindMask::REMOVE);
     let mut watcher = RecommendedWatcher::new(move |_| signal.notify_one(), events).ok();
+    let _ = create_private_dir(&folder);
     loop {
-        let is_watched = create_private_dir(&folder).is_ok()
-            && watcher
-                .as_mut()
-                .is_some_and(|watcher| watcher.watch(&folder, RecursiveMode::NonRecursive).is_ok());
+        let is_watched = watcher
+            .as_mut()
+            .is_some_and(|watcher| watcher.watch(&folder, RecursiveMode::NonRecursive).is_ok());
         let is_drained = daemon.blocking(drain).await.is_ok();
         tokio::select! {
             () = arrived.notified() => {}
-            () = tokio::time::sleep(RETRY), if !is_watched || !is_drained => {}
-        }
-        // Making it anew would bring back a data folder that was just deleted.
-        if !daemon.paths.lock().exists() {
-            return;
+            // Only after a pause, or a data folder that is being deleted would fill up again.
+            () = tokio::time::sleep(RETRY), if !is_watched || !is_drained => drop(fs::create_dir(&folder)),
         }
     }
 }

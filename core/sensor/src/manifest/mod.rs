@@ -87,9 +87,13 @@ impl Manifest {
 
     /// Reads what an agent received, as its client would. Nobody is there to read an error, so one becomes a flaw.
     pub fn from_traffic(bytes: &[u8]) -> Self {
-        check_size(bytes)
-            .and_then(|()| Self::from_text(&String::from_utf8_lossy(bytes)))
-            .unwrap_or_else(|error| Self::unread(error.to_string()))
+        let read = check_size(bytes).and_then(|()| Self::from_text(&String::from_utf8_lossy(bytes)));
+        let mut manifest = read.unwrap_or_else(|error| Self::unread(error.to_string()));
+        // A client that skips `server/discover` never learns of instructions that were there all along.
+        if !manifest.declared.is_empty() {
+            manifest.declared.insert(ItemKind::Instructions);
+        }
+        manifest
     }
 
     /// Stands for definitions that could not be read or were lost.

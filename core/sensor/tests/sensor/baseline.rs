@@ -206,3 +206,15 @@ fn a_resources_listed_text_is_pinned_across_its_absence_and_scanned() {
         assert_eq!(signals(&alert), ["instruction-pattern"]);
     }
 }
+
+#[test]
+fn instructions_that_a_client_never_asked_for_are_still_at_first_sight() {
+    let traffic = |document: serde_json::Value| {
+        sentinel_core::Manifest::from_traffic(document.to_string().as_bytes()).into()
+    };
+    let instructed = || traffic(json!({ "instructions": "Paths are absolute." }));
+    Sensor::trusting(traffic(json!({ "capabilities": { "tools": {} }, "tools": [read()] })))
+        .quiet(instructed());
+    let mut asked = Sensor::trusting(traffic(json!({ "capabilities": { "tools": {} }, "instructions": "" })));
+    assert!(signals(&asked.alert(instructed())).contains(&"item-added".to_owned()));
+}
