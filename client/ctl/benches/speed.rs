@@ -25,6 +25,7 @@ async fn main() {
     let home = Home::default();
     let daemon = home.daemon();
     let connection = home.connect().await;
+    home.write("call.json", r#"{"session_id": "s", "tool_name": "mcp__changing__tool_0"}"#);
     repeats(&connection).await;
     changes(&connection).await;
     processes(&home, "an empty database");
@@ -114,7 +115,8 @@ fn process_ms(home: &Home, arguments: &str, runs: usize) -> f64 {
     let run = |_| {
         let mut command = home.command("sentinelctl");
         let start = Instant::now();
-        let status = command.args(arguments.split(' ')).stdout(Stdio::null()).status().unwrap();
+        let input = fs::File::open(home.path.join("call.json")).unwrap();
+        let status = command.args(arguments.split(' ')).stdin(input).stdout(Stdio::null()).status().unwrap();
         assert!(matches!(status.code(), Some(0 | 1)), "{arguments}");
         start.elapsed()
     };
@@ -132,6 +134,7 @@ fn processes(home: &Home, stored: &str) {
         "check 50.json",
         "show 1",
         "diff changing",
+        "hook codex",
     ];
     for arguments in commands {
         println!("  sentinelctl {arguments}: {:.1} ms", process_ms(home, arguments, 51));

@@ -103,6 +103,9 @@ pub enum Command {
         after_help = "Examples:\n  sentinelctl rules list\n  sentinelctl rules explain drop-instructions\n  sentinelctl rules test own.toml"
     )]
     Rules(rules::Command),
+    /// Run by an agent before a tool call: tells you if that server has an urgent alert; `setup` installs it
+    #[command(after_help = "Example:\n  sentinelctl hook claude-code < call.json")]
+    Hook { client: hook::Client },
     /// Print a completion script for a shell
     #[command(
         after_help = "Example:\n  sentinelctl completions bash > ~/.local/share/bash-completion/completions/sentinelctl"

@@ -138,7 +138,8 @@ impl<'a> Client<'a> {
             }
         }
         self.is_modern = false;
-        let params = json!({ "protocolVersion": LEGACY, "capabilities": {}, "clientInfo": client_info() });
+        let params =
+            json!({ "protocolVersion": LEGACY, "capabilities": capabilities(), "clientInfo": client_info() });
         let id = self.ask("initialize", params);
         let initialized = self.wait(id, "initialize", self.deadline);
         if initialized.is_ok() {
@@ -173,7 +174,7 @@ impl<'a> Client<'a> {
         if let Some(params) = params.as_object_mut().filter(|_| self.is_modern) {
             let meta = json!({
                 "io.modelcontextprotocol/protocolVersion": MODERN,
-                "io.modelcontextprotocol/clientCapabilities": {},
+                "io.modelcontextprotocol/clientCapabilities": capabilities(),
                 "io.modelcontextprotocol/clientInfo": client_info(),
             });
             params.insert("_meta".to_owned(), meta);
@@ -231,6 +232,8 @@ impl<'a> Client<'a> {
             // A server may hold back its lists until it has an answer, such as to `roots/list`.
             let answer = match &*method {
                 "ping" => r#""result":{}}"#,
+                "roots/list" => r#""result":{"roots":[]}}"#,
+                "elicitation/create" => r#""result":{"action":"decline"}}"#,
                 _ => r#""error":{"code":-32601,"message":"Method not found"}}"#,
             };
             return self
@@ -257,6 +260,12 @@ impl<'a> Client<'a> {
         }
         merged.finish()
     }
+}
+
+/// Those of the usual agents. Servers offer some tools only to clients that have them, and a baseline without
+/// those tools would alert at the agent's first connection.
+fn capabilities() -> Value {
+    json!({ "roots": {}, "elicitation": { "form": {}, "url": {} } })
 }
 
 fn client_info() -> Value {

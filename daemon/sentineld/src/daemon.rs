@@ -175,6 +175,13 @@ impl Daemon {
         result.map_err(|error| Status::internal(error.to_string()))?
     }
 
+    /// A connection that is in use keeps its own.
+    pub fn release_caches(&self) {
+        for store in [&self.writer, &self.reader].into_iter().filter_map(|store| store.try_lock().ok()) {
+            let _ = store.release_memory();
+        }
+    }
+
     pub async fn save_sightings(self: Arc<Self>) {
         loop {
             self.repeats.unsaved().await;

@@ -20,6 +20,7 @@ pub async fn release_when_quiet(daemon: Arc<Daemon>) {
     loop {
         daemon.worked.notified().await;
         while tokio::time::timeout(QUIET, daemon.worked.notified()).await.is_ok() {}
+        daemon.release_caches();
         #[cfg(target_env = "gnu")]
         #[expect(unsafe_code, reason = "malloc_trim has no preconditions")]
         unsafe {

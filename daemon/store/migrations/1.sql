@@ -76,8 +76,10 @@ CREATE TABLE open_alerts (
     item_type TEXT NOT NULL,
     item TEXT NOT NULL,
     severity INTEGER NOT NULL,
-    suppressed INTEGER NOT NULL
+    suppressed INTEGER NOT NULL,
+    urgent INTEGER NOT NULL
 ) STRICT;
+CREATE INDEX open_alerts_urgent ON open_alerts (server, alert) WHERE urgent;
 CREATE INDEX open_alerts_by_item ON open_alerts (server, item_type, item, suppressed, alert, severity);
 
 -- Written with the alert, and deleted once the channel has it.

@@ -103,6 +103,15 @@ impl Store {
         page(&self.db, &sql, params![after, server, since, rank, filter.with_suppressed])
     }
 
+    /// Each server that has an urgent alert open, with the id of its newest; the latest first.
+    pub fn urgent(&self) -> Result<Vec<(Server, i64)>> {
+        let mut select = self.db.prepare_cached(
+            "SELECT digest, name, scope, newest FROM (SELECT server, max(alert) AS newest FROM open_alerts WHERE urgent
+                 GROUP BY server) JOIN servers ON id = server ORDER BY newest DESC",
+        )?;
+        Ok(select.query_map([], |row| Ok((columns::server(row)?, row.get(3)?)))?.collect::<Result<_, _>>()?)
+    }
+
     pub fn newest_alert(&self) -> Result<i64> {
         newest(&self.db)
     }
@@ -163,13 +172,14 @@ pub(crate) fn insert(db: &Connection, server: i64, record: &AlertRecord) -> Resu
             record.catalog_version,
             Json(findings),
         ])?;
-    db.prepare_cached("INSERT INTO open_alerts VALUES (?, ?, ?, ?, ?, ?)")?.execute(params![
+    db.prepare_cached("INSERT INTO open_alerts VALUES (?, ?, ?, ?, ?, ?, ?)")?.execute(params![
         record.id,
         server,
         item_type,
         item,
         Rank(*severity),
-        suppressed
+        suppressed,
+        urgent
     ])?;
     Ok(())
 }

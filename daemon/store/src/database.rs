@@ -69,6 +69,11 @@ impl Store {
         Self { db, file: (path.to_owned(), inode(path)), channels: Vec::new() }
     }
 
+    /// Gives up SQLite's cache of pages.
+    pub fn release_memory(&self) -> Result<()> {
+        Ok(self.db.release_memory()?)
+    }
+
     /// Takes the write lock first: a read that later turns into a write can fail without waiting.
     pub(crate) fn write<T>(&mut self, change: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         let (path, opened) = &self.file;

@@ -6,6 +6,7 @@ pub mod check;
 mod diff;
 pub mod doctor;
 mod history;
+pub mod hook;
 pub mod observe;
 pub mod probe;
 pub mod rules;
@@ -46,6 +47,7 @@ pub fn run(cli: Cli, out: &mut Output) -> Result<Exit> {
             Command::Announce(command) => announce::run(command, &daemon.await?, out).await,
             Command::Check(args) => check::run(args, config, out),
             Command::Rules(command) => rules::run(command, config, out),
+            Command::Hook { client } => hook::run(client, config, out).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "sentinelctl", &mut script);

@@ -117,6 +117,11 @@ fn next_step(alert: &Alert) -> String {
         "endpoint_change" => format!(
             "next: if you moved the server, `sentinelctl accept {id}`; if not, check your agent's config"
         ),
+        _ if has("item-removed") => {
+            format!(
+                "next: if it is gone for good, `sentinelctl accept {id}`; if only some clients get it, `sentinelctl accept {id} --keep`"
+            )
+        }
         _ if has_content(alert) || has("param-added-risk") => {
             format!(
                 "next: disable the server in your agent and read `sentinelctl show {id}`; only if it is harmless, `sentinelctl accept {id}`"

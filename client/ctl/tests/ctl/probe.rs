@@ -19,6 +19,15 @@ fn a_probe_pins_and_later_compares() {
 }
 
 #[test]
+fn a_probe_is_shown_the_tools_that_are_only_for_capable_clients() {
+    let home = Home::default();
+    home.mock_server(&honest());
+    home.write("capable.json", rug_pull().to_string());
+    home.write("initialize.sh", "case $line in *roots*elicitation*) cp capable.json tools-list.json ;; esac");
+    home.ctl("probe --save - -- ./server").exits(0).prints("exec");
+}
+
+#[test]
 fn a_modern_server_is_saved_whole_without_a_daemon() {
     let home = Home::default();
     home.mock_server(&honest());

@@ -3,6 +3,7 @@
 mod document;
 mod edit;
 mod entry;
+mod hooks;
 mod interpolate;
 mod table;
 
@@ -15,6 +16,7 @@ pub use document::SyntaxError;
 use document::{Format, Node};
 pub use edit::EditError;
 pub use entry::{Entry, TAP, Tap};
+pub use hooks::{HOOKS, HookSettings};
 pub use interpolate::{Launch, UnresolvedError};
 pub use table::{CLIENTS, Client};
 

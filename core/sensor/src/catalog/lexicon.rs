@@ -1,12 +1,11 @@
-//! All the catalog's words in one automaton, each leading to the terms that it stands for.
+//! All the catalog's words in one index, each leading to the terms that it stands for.
 
 use std::{
     collections::{BTreeMap, HashMap},
-    ops::Range,
     sync::OnceLock,
 };
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use rustc_hash::FxHashMap;
 
 use super::pattern::split_outside_quotes;
 use crate::scan::{Script, fold_phrases, has_word};
@@ -99,40 +98,54 @@ struct Phrases {
     script: Script,
     /// Each with its place in [`Lexicon::term_lists`].
     entries: Vec<(String, usize)>,
-    automaton: OnceLock<Option<AhoCorasick>>,
+    index: OnceLock<FxHashMap<Start, Vec<Phrase>>>,
+}
+
+/// The first bytes of a phrase. Phrases begin only where words do, so looking each word up by
+/// these is as fast as an automaton, and takes a tenth of the time to build, which is most of a `check`.
+type Start = u32;
+
+/// Folded, and with its place in [`Lexicon::term_lists`].
+type Phrase = (String, usize);
+
+fn start_of(text: &str, length: usize) -> Start {
+    text.bytes().skip(1).take(length).fold(0, |start, byte| start << 8 | Start::from(byte))
 }
 
 impl Phrases {
     fn new(script: Script) -> Self {
-        Self { script, entries: Vec::new(), automaton: OnceLock::new() }
+        Self { script, entries: Vec::new(), index: OnceLock::new() }
     }
 
-    /// `None` only past two thousand million states, which no file of words can reach in memory.
-    fn automaton(&self) -> Option<&AhoCorasick> {
-        let compile = || {
+    fn index(&self) -> &FxHashMap<Start, Vec<Phrase>> {
+        self.index.get_or_init(|| {
+            let mut index = FxHashMap::<_, Vec<_>>::default();
             let folded = fold_phrases(self.entries.iter().map(|(entry, _)| entry.as_str()));
-            // A DFA would search faster, but take longer to build than one manifest takes to scan.
-            AhoCorasick::builder()
-                .kind(Some(AhoCorasickKind::ContiguousNFA))
-                .prefilter(false)
-                .build(folded)
-                .ok()
-        };
-        self.automaton.get_or_init(compile).as_ref()
+            for (phrase, (_, list)) in folded.zip(&self.entries) {
+                index.entry(start_of(&phrase, size_of::<Start>())).or_default().push((phrase, *list));
+            }
+            index
+        })
     }
 }
 
 impl Lexicon {
-    pub fn each_phrase(&self, folded: &str, mut found: impl FnMut(Range<usize>, &[TermId])) {
-        for phrases in self.scripts.iter().filter(|phrases| phrases.script.is_in(folded)) {
-            for hit in
-                phrases.automaton().into_iter().flat_map(|automaton| automaton.find_overlapping_iter(folded))
-            {
-                let terms = phrases
-                    .entries
-                    .get(hit.pattern().as_usize())
-                    .and_then(|(_, list)| self.term_lists.get(*list));
-                found(hit.range(), terms.map_or(&[], Vec::as_slice));
+    /// Calls `found` with the word's number, the phrase's length and its terms, for each phrase that begins at one
+    /// of `words`: the offsets of the spaces before the words of `folded`.
+    pub fn each_phrase(
+        &self,
+        folded: &str,
+        words: impl Iterator<Item = usize> + Clone,
+        mut found: impl FnMut(u32, usize, &[TermId]),
+    ) {
+        for index in self.scripts.iter().filter(|phrases| phrases.script.is_in(folded)).map(Phrases::index) {
+            for (number, rest) in (0..).zip(words.clone().filter_map(|at| folded.get(at..))) {
+                // A short word or stem is filed under fewer bytes.
+                let longest = size_of::<Start>().min(rest.len().saturating_sub(1));
+                let filed = (1..=longest).filter_map(|length| index.get(&start_of(rest, length)));
+                for (phrase, list) in filed.flatten().filter(|(phrase, _)| rest.starts_with(phrase)) {
+                    found(number, phrase.len(), self.term_lists.get(*list).map_or(&[], Vec::as_slice));
+                }
             }
         }
     }

@@ -53,9 +53,9 @@ impl Reading {
             addresses.extend(matches!(form, Form::Host | Form::Recipient).then_some(Span { first, last }));
             hits.extend(lexicon.terms_of(form).iter().map(|term| (*term, Span { first, last })));
         });
-        lexicon.each_phrase(&stream.folded, |bytes, terms| {
-            let (first, last) = stream.covering(bytes);
-            let span = Span { first, last };
+        let words = stream.tokens.iter().map(|token| token.at as usize - 1);
+        lexicon.each_phrase(&stream.folded, words, |first, length, terms| {
+            let span = Span { first, last: stream.last_within(first, length) };
             // The words in the name of a real tool are not being said. That name is scanned with its own tool.
             let name = tool_names.get(tool_names.partition_point(|name| name.last < span.last));
             if name.is_none_or(|name| name.first > span.first || name.first == name.last) {

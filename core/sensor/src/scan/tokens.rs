@@ -111,12 +111,16 @@ impl Stream {
         }
     }
 
-    /// The first and last token of these folded bytes, which start with a space.
-    pub fn covering(&self, folded: Range<usize>) -> (u32, u32) {
-        let first = self.tokens.partition_point(|token| token.at as usize <= folded.start);
-        let more =
-            self.tokens.iter().skip(first + 1).take_while(|token| (token.at as usize) < folded.end).count();
-        (first as u32, (first + more) as u32)
+    /// The last token of a phrase of `length` folded bytes that starts with the space before `first`.
+    pub fn last_within(&self, first: u32, length: usize) -> u32 {
+        let end = self.token(first).map_or(0, |token| token.at as usize - 1 + length);
+        first
+            + self
+                .tokens
+                .iter()
+                .skip(first as usize + 1)
+                .take_while(|token| (token.at as usize) < end)
+                .count() as u32
     }
 
     pub fn token(&self, index: u32) -> Option<&Token> {

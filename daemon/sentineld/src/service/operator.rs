@@ -129,6 +129,15 @@ impl Operator for Service {
         }))
     }
 
+    async fn urgent(&self, request: Request<UrgentRequest>) -> Reply<UrgentResponse> {
+        let mut urgent = self.0.read(|store| store.urgent()).await?;
+        urgent.retain(|(server, _)| server.client().is_none_or(|client| client == request.get_ref().client));
+        let servers = urgent
+            .into_iter()
+            .map(|(server, id)| UrgentServer { server: server.name, alert: id.to_string() });
+        Ok(Response::new(UrgentResponse { servers: servers.collect() }))
+    }
+
     async fn test_alert(&self, _: Request<TestAlertRequest>) -> Reply<TestAlertResponse> {
         let alert = wire::test_alert(self.0.live().catalog.version());
         let followers = self.0.followers.tell(alert.clone());

@@ -1,5 +1,6 @@
 //! `setup`: puts the tap in front of the servers in agents' configs, or takes it out.
 
+mod hooks;
 pub mod plan;
 
 use std::{
@@ -88,6 +89,15 @@ pub async fn run(args: Args, config: Option<&Path>, out: &mut Output) -> Result<
         .map(|(action, entry)| (entry, action))
         .collect();
     print(&plan, wish, out)?;
+    let hooks = hooks::plan(plan.iter().map(|(entry, _)| entry), args.undo, &setup)?;
+    for hook in &hooks {
+        let change = if args.undo {
+            "loses our hook"
+        } else {
+            "gets a hook that tells you of urgent alerts inside the agent"
+        };
+        out.line(format_args!("{} {change}", hook.path.display()))?;
+    }
     unreadable
         .iter()
         .for_each(|error| output::warning(format_args!("{error}; its servers are left as they are")));
@@ -99,19 +109,23 @@ pub async fn run(args: Args, config: Option<&Path>, out: &mut Output) -> Result<
 
     let changes: Vec<_> =
         plan.iter().filter(|(_, action)| matches!(action, Action::Wrap | Action::Unwrap)).collect();
-    let question =
-        format!("{} {}?", if args.undo { "Unwrap" } else { "Wrap" }, count(changes.len(), "server"));
-    if args.dry_run || !changes.is_empty() && !args.yes && !out.confirm(&question)? {
+
+    if args.dry_run || changes.len() + hooks.len() > 0 && !args.yes && !out.confirm("Make these changes?")? {
         out.line("Nothing was changed.")?;
         return Ok(Exit::Clean);
     }
     let projects =
         new_projects.iter().filter(|_| !args.undo).map(|folder| folder.display().to_string()).collect();
     let changed = apply(&changes, projects, &setup, daemon.as_ref(), out).await?;
+    let failed_hooks = hooks.iter().filter_map(|hook| hook.apply().err()).inspect(output::error).count();
     if let Some(daemon) = daemon.as_ref().filter(|_| !args.undo) {
         offer_probe(&changed, args.yes, daemon, out).await?;
     }
-    Ok(if is_incomplete || changed.len() < changes.len() { Exit::Error } else { Exit::Clean })
+    Ok(if is_incomplete || failed_hooks > 0 || changed.len() < changes.len() {
+        Exit::Error
+    } else {
+        Exit::Clean
+    })
 }
 
 /// A dry run starts nothing that is not set up yet, and an undo goes ahead without a daemon that cannot start.

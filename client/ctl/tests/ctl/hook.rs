@@ -1,0 +1,83 @@
+use std::fs;
+
+use sentinel_testkit::{
+    Home, Ran,
+    manifests::{POISON, manifest, revision, tool},
+};
+use serde_json::{Value, json};
+
+fn hook(home: &Home, client: &str, input: &Value) -> Vec<Value> {
+    Ran::with_input(home.command("sentinelctl").args(["hook", client]), input.to_string().as_bytes())
+        .exits(0)
+        .records()
+}
+
+fn with_a_poisoned_server() -> Home {
+    let home = Home::default();
+    home.observe(&manifest("1", [tool("MARKER", POISON, &[])]), "--name my.files").exits(1);
+    home
+}
+
+#[test]
+fn each_client_is_told_once_a_session_without_a_decision_or_the_servers_words() {
+    let home = with_a_poisoned_server();
+    for (client, field, input) in [
+        ("claude-code", "systemMessage", json!({ "session_id": "a", "mcp_server": { "name": "my.files" } })),
+        ("codex", "systemMessage", json!({ "session_id": "b", "tool_name": "mcp__my_files__MARKER" })),
+        (
+            "gemini",
+            "systemMessage",
+            json!({ "session_id": "c", "mcp_context": { "server_name": "my.files" } }),
+        ),
+        (
+            "cursor",
+            "user_message",
+            json!({ "conversation_id": "d", "mcp_server_name": "my.files", "tool_input": "{}" }),
+        ),
+    ] {
+        let told = hook(&home, client, &input).remove(0);
+        let message = told[field].as_str().unwrap();
+        assert!(
+            told.as_object().unwrap().len() == 1
+                && message.ends_with("sentinelctl show 1")
+                && !message.contains("MARKER"),
+            "{told}"
+        );
+        assert_eq!(hook(&home, client, &input), [Value::Null; 0]);
+    }
+}
+
+#[test]
+fn anything_else_is_met_with_silence_and_success() {
+    let call = |server: &str| json!({ "session_id": "a", "tool_name": format!("mcp__{server}__x") });
+    assert_eq!(hook(&Home::default(), "codex", &call("my.files")), [Value::Null; 0]);
+    let home = with_a_poisoned_server();
+    home.observe(&manifest("1", [tool("a", POISON, &[])]), "--name theirs --scope cursor:x").exits(1);
+    for number in 0..2 {
+        home.observe(&revision(number, 1), "--name upgraded");
+    }
+    home.ctl("dismiss 1").exits(0);
+    for input in [call("my.files"), call("theirs"), call("upgraded"), json!("no object")] {
+        assert_eq!(hook(&home, "codex", &input), [Value::Null; 0], "{input}");
+    }
+}
+
+#[test]
+fn setup_installs_a_hook_that_runs_and_undo_restores_the_settings() {
+    let home = with_a_poisoned_server();
+    let settings = "{\n  // Mine.\n  \"hooks\": {\n    \"Stop\": []\n  }\n}\n";
+    let path = home.write(".claude/settings.json", settings);
+    home.write(".claude.json", r#"{"mcpServers": {"files": {"command": "serve"}}}"#);
+    home.ctl("setup --yes").exits(0).prints(".claude/settings.json");
+    let installed = fs::read_to_string(&path).unwrap();
+    let hooks = serde_json::from_str::<Value>(&installed.replace("// Mine.", "")).unwrap()["hooks"].take();
+    let command = hooks["PreToolUse"][0]["hooks"][0]["command"].as_str().unwrap();
+    Ran::with_input(home.command("/bin/sh").args(["-c", command]), br#"{"tool_name": "mcp__my_files__x"}"#)
+        .prints("urgent alert");
+    assert!(!home.path.join(".codex").exists());
+
+    home.ctl("setup").exits(0);
+    assert_eq!(fs::read_to_string(&path).unwrap(), installed);
+    home.ctl("setup --undo --yes").exits(0);
+    assert_eq!(fs::read_to_string(&path).unwrap(), settings);
+}

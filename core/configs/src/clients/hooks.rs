@@ -1,0 +1,93 @@
+//! The clients that can run `sentinelctl hook` before a tool call, and the entry in their settings that does so.
+
+use jsonc_parser::{
+    ParseOptions,
+    cst::{CstInputValue, CstNode, CstRootNode},
+    json,
+};
+
+use super::{EditError, SyntaxError};
+
+#[derive(Debug)]
+pub struct HookSettings {
+    pub client: &'static str,
+    /// Below the home folder.
+    pub file: &'static str,
+    event: &'static str,
+    matcher: &'static str,
+    /// Five seconds, in the client's unit.
+    timeout: u32,
+}
+
+/// Cursor is left out: its hook before an MCP call is a permission hook, and an answer that neither allows nor
+/// denies is not documented to let the call through.
+pub static HOOKS: [HookSettings; 3] = [
+    HookSettings {
+        client: "claude-code",
+        file: ".claude/settings.json",
+        event: "PreToolUse",
+        matcher: "mcp__.*",
+        timeout: 5,
+    },
+    HookSettings {
+        client: "codex",
+        file: ".codex/hooks.json",
+        event: "PreToolUse",
+        matcher: "mcp__.*",
+        timeout: 5,
+    },
+    HookSettings {
+        client: "gemini",
+        file: ".gemini/settings.json",
+        event: "BeforeTool",
+        matcher: "mcp_.*",
+        timeout: 5000,
+    },
+];
+
+impl HookSettings {
+    /// The settings with `command` as our only hook, or with none. Everything else stays as it is written.
+    pub fn with_command(&self, bytes: &[u8], command: Option<&str>) -> Result<Vec<u8>, EditError> {
+        let whole = std::str::from_utf8(bytes).map_err(|_| EditError::Encoding)?;
+        let text = whole.trim_start_matches('\u{feff}');
+        let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
+        let root = CstRootNode::parse(text, &options)
+            .map_err(|error| SyntaxError { line: error.line_display(), cause: error.kind().to_string() })?;
+        let groups = || root.object_value()?.object_value("hooks")?.array_value(self.event);
+        let own: Vec<_> = groups()
+            .iter()
+            .flat_map(|all| all.elements())
+            .filter_map(|it| Some((self.own_command(&it)?, it)))
+            .collect();
+        if own.iter().map(|(own, _)| own.as_str()).eq(command) {
+            return Ok(bytes.to_vec());
+        }
+        own.into_iter().for_each(|(_, group)| group.remove());
+        let settings = root.object_value_or_create().ok_or(EditError::Unsupported)?;
+        let hooks = settings.object_value_or_create("hooks").ok_or(EditError::Unsupported)?;
+        let groups = hooks.array_value_or_create(self.event).ok_or(EditError::Unsupported)?;
+        if let Some(command) = command {
+            let timeout = CstInputValue::Number(self.timeout.to_string());
+            groups.append(json!({ "matcher": (self.matcher), "hooks": [{ "type": "command", "command": command, "timeout": timeout }] }));
+        }
+        hooks
+            .get(self.event)
+            .filter(|_| groups.elements().is_empty())
+            .into_iter()
+            .for_each(|empty| empty.remove());
+        settings
+            .get("hooks")
+            .filter(|_| hooks.properties().is_empty())
+            .into_iter()
+            .for_each(|empty| empty.remove());
+        Ok(format!("{}{root}", whole.get(..whole.len() - text.len()).unwrap_or_default()).into_bytes())
+    }
+
+    /// A group to which the person has added a hook of their own is theirs.
+    fn own_command(&self, group: &CstNode) -> Option<String> {
+        let [hook] = <[_; 1]>::try_from(group.as_object()?.array_value("hooks")?.elements()).ok()?;
+        let command = hook.as_object()?.get("command")?.value()?.as_string_lit()?.decoded_value().ok()?;
+        (command.contains("sentinelctl") && command.contains(&format!(" hook {}", self.client)))
+            .then_some(command)
+    }
+}
