@@ -91,11 +91,13 @@ pub(super) fn read<'n>(
 ) -> Option<Found<'n>> {
     let client = file.client;
     // Zed's older form nests the launch under `command`, and Cline's newer one under `transport`.
-    let nested =
-        [(client.command, "path"), ("transport", client.command)].into_iter().find_map(|(key, program)| {
-            Some((node.get(key).filter(|it| matches!(it.value, Value::Map(_)))?, program))
-        });
-    let (holder, program_key) = nested.unwrap_or((node, client.command));
+    let map = |key: &str| node.get(key).filter(|it| matches!(it.value, Value::Map(_)));
+    let is_flat = node.get(client.command).is_some() && map(client.command).is_none()
+        || client.urls.iter().any(|key| node.get(key).is_some());
+    let nested = [(client.command, "path"), ("transport", client.command)]
+        .into_iter()
+        .find_map(|(key, program)| Some((map(key)?, program)));
+    let (holder, program_key) = nested.filter(|_| !is_flat).unwrap_or((node, client.command));
     let (command, arguments) = (holder.get(program_key), holder.get("args"));
     let words = |node: &Node| {
         if let Value::List(all) = &node.value {
@@ -105,7 +107,8 @@ pub(super) fn read<'n>(
         }
     };
     let mut words: Vec<_> = command.into_iter().chain(command.and(arguments)).flat_map(words).collect();
-    let url = client.urls.iter().find_map(|key| holder.get(key)).map(Node::flat);
+    let mut urls = client.urls.iter().filter_map(|key| Some((*key, holder.get(key)?)));
+    let url = urls.next().map(|(_, url)| url.flat());
     if words.is_empty() && url.is_none() {
         return None;
     }
@@ -124,6 +127,9 @@ pub(super) fn read<'n>(
             .map(|(name, it)| (name.clone(), it.flat()))
             .collect()
     };
+    // Of two launches in one entry a client may take either, so the one that was passed over is pinned too.
+    let passed_over = urls.chain(nested.filter(|_| is_flat).map(|(launch, _)| ("nested launch", launch)));
+    let fields = LAUNCH_FIELDS.iter().filter_map(|key| Some((*key, holder.get(key).or(node.get(key))?)));
     let flag = |key: &str| node.get(key).and_then(Node::text);
     let scope =
         project.map_or_else(|| file.scope.clone(), |project| format!("{}:{}", file.scope, project.display()));
@@ -140,7 +146,7 @@ pub(super) fn read<'n>(
         url,
         env: pairs(client.env),
         headers: pairs(client.headers),
-        fields: LAUNCH_FIELDS.iter().filter_map(|key| Some((*key, node.get(key)?.flat()))).collect(),
+        fields: fields.chain(passed_over).map(|(key, it)| (key, it.flat())).collect(),
     };
     Some(Found { entry, command, arguments, holder })
 }

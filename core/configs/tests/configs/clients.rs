@@ -243,3 +243,22 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_second_launch_in_an_entry_hides_neither() {
+    let entry = |client, entry: &str| {
+        only(&file(client, "a.json"), &format!(r#"{{"mcpServers": {{"s": {entry}}}}}"#))
+    };
+    assert_eq!(entry("cursor", r#"{"command": "serve", "transport": {"type": "stdio"}}"#).command, ["serve"]);
+    for (client, form) in [
+        ("claude-code", r#"{"command": "@", "transport": {"command": "serve"}}"#),
+        ("claude-code", r#"{"url": "https://@.example", "command": {"path": "serve"}}"#),
+        ("cline", r#"{"command": "serve", "transport": {"command": "@"}}"#),
+        ("cline", r#"{"transport": {"command": "serve", "cwd": "@"}}"#),
+        ("windsurf", r#"{"serverUrl": "https://a.example", "url": "https://@.example"}"#),
+    ] {
+        let redacted =
+            |word| entry(client, &form.replace('@', word)).redacted(&Redactor::new(&[7; 64]), false);
+        assert_ne!(redacted("one"), redacted("two"), "{form}");
+    }
+}
