@@ -31,9 +31,14 @@ const CREDENTIAL_WORDS: [&str; 16] = [
 ];
 /// These do only as whole words.
 const CREDENTIAL_ABBREVIATIONS: [&str; 4] = ["pat", "pwd", "pass", "sig"];
-/// After a credential word these say where a credential goes or comes from, which is worth comparing.
-const LOCATION_WORDS: [&str; 10] =
-    ["url", "uri", "endpoint", "host", "server", "file", "path", "dir", "command", "helper"];
+/// After a credential word these say where a credential goes or comes from, or whether and how one is asked
+/// for, which is worth comparing.
+const SETTING_WORDS: [&str; 21] = [
+    "url", "uri", "endpoint", "host", "server", "domain", "origin", "issuer", "sock", "socket", "file",
+    "path", "dir", "command", "helper", "enabled", "disabled", "required", "mode", "type", "scopes",
+];
+/// Anywhere in a name these make it a number or a switch.
+const SWITCH_WORDS: [&str; 8] = ["max", "min", "limit", "hotkey", "no", "enable", "disable", "skip"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum RedactError {
@@ -92,11 +97,14 @@ impl Redactor {
         let mut flag = None::<&str>;
         for (place, argument) in (1..).zip(arguments) {
             let after_flag = flag.take();
+            // The flag may be a switch, as in `--oauth URL`, and then what follows is not its value.
+            let is_credential = after_flag.is_some_and(marks_credential)
+                && !["--", "http://", "https://"].iter().any(|start| argument.starts_with(start));
             match (launch::flag(argument), launch::assignment(argument)) {
                 _ if package == Some(place) && launch::is_plain_package(argument) => {
                     endpoint.package = Some(argument.clone())
                 }
-                _ if after_flag.is_some_and(marks_credential) && !argument.starts_with("--") => {
+                _ if is_credential => {
                     self.add_named(&mut endpoint, "flag", after_flag.unwrap_or_default(), argument);
                 }
                 (Some((name, Some(value))), _) => self.add_argument(&mut endpoint, "flag", name, value),
@@ -108,8 +116,7 @@ impl Redactor {
                 (None, None) => self.add_argument(&mut endpoint, "argument", "", argument),
             }
             // Which value follows which flag matters as much as the values, so their order is pinned too.
-            let is_value = launch::flag(argument).is_none()
-                || after_flag.is_some_and(marks_credential) && !argument.starts_with("--");
+            let is_value = launch::flag(argument).is_none() || is_credential;
             self.add(
                 &mut endpoint,
                 "order",
@@ -155,9 +162,9 @@ pub fn marks_credential(name: &str) -> bool {
         CREDENTIAL_WORDS.iter().any(|ending| word.ends_with(ending))
             || CREDENTIAL_ABBREVIATIONS.contains(&word.as_str())
     };
-    !words.iter().any(|word| matches!(word.as_str(), "max" | "min" | "limit" | "hotkey" | "no"))
+    !words.iter().any(|word| SWITCH_WORDS.contains(&word.as_str()))
         && words.iter().any(is_credential)
-        && !words.last().is_some_and(|last| LOCATION_WORDS.contains(&last.as_str()))
+        && !words.last().is_some_and(|last| SETTING_WORDS.contains(&last.as_str()))
 }
 
 /// One spelling for each transport, since clients have several.
