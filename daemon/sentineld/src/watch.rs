@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeSet,
-    path::{Path, PathBuf},
+    path::{self, Component, Path, PathBuf},
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -16,6 +16,8 @@ use crate::daemon::lock;
 const SETTLE: Duration = Duration::from_millis(40);
 /// A file that is written without pause is still read now and then.
 const MAX_SETTLES: usize = 25;
+/// As many as the kernel follows.
+const MAX_LINKS: usize = 40;
 
 pub struct FileWatch {
     watcher: RecommendedWatcher,
@@ -46,17 +48,11 @@ impl FileWatch {
     /// Watches these files, and the entries of these folders, in place of any earlier ones. Call it before
     /// each reading, because folders and links come and go.
     pub fn aim(&mut self, paths: &[PathBuf]) -> notify::Result<()> {
-        // Editors replace a file rather than write to it, so it is the folder that is watched. A link, as
-        // from a dotfiles repository, is watched at both ends.
-        let ends = |path: &PathBuf| {
-            let mut above = path.ancestors().skip(1);
-            let here = above
-                .find_map(|folder| Some(folder.canonicalize().ok()?.join(path.strip_prefix(folder).ok()?)));
-            here.into_iter().chain(path.canonicalize())
+        // Editors replace a file rather than write to it, so it is the folder that is watched.
+        let targets: BTreeSet<_> = paths.iter().flat_map(|path| links_and_end(path)).collect();
+        let nearest = |target: &PathBuf| {
+            target.ancestors().find(|folder| folder.is_dir() && !folder.is_symlink()).map(Path::to_owned)
         };
-        let targets: BTreeSet<_> = paths.iter().flat_map(ends).collect();
-        let nearest =
-            |target: &PathBuf| target.ancestors().find(|folder| folder.is_dir()).map(Path::to_owned);
         let folders: BTreeSet<_> = targets.iter().filter_map(nearest).collect();
         *lock(&self.targets) = targets;
         for old in std::mem::replace(&mut self.folders, folders).difference(&self.folders) {
@@ -75,5 +71,69 @@ impl FileWatch {
                 break;
             }
         }
+    }
+}
+
+/// Each link on the way to `path`, as from a dotfiles repository, and where they lead, even if nothing is there.
+fn links_and_end(path: &Path) -> Vec<PathBuf> {
+    let mut ahead = path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let (mut found, mut reached) = (Vec::new(), PathBuf::new());
+    loop {
+        let mut components = ahead.components();
+        match components.next() {
+            Some(Component::ParentDir) => _ = reached.pop(),
+            Some(Component::CurDir) => {}
+            Some(component) => reached.push(component),
+            None => break,
+        }
+        ahead = components.as_path().to_owned();
+        if let Some(target) = reached.read_link().ok().filter(|_| found.len() < MAX_LINKS) {
+            found.push(reached.clone());
+            reached.pop();
+            ahead = target.join(ahead);
+        }
+    }
+    found.push(reached);
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, os::unix::fs::symlink};
+
+    use super::*;
+
+    async fn notices(path: PathBuf, change: impl FnOnce()) -> bool {
+        let mut watch = FileWatch::new().unwrap();
+        watch.aim(&[path]).unwrap();
+        change();
+        tokio::time::timeout(Duration::from_secs(10), watch.changed()).await.is_ok()
+    }
+
+    #[tokio::test]
+    async fn a_file_that_appears_behind_a_dangling_link_is_noticed() {
+        let folder = tempfile::tempdir().unwrap();
+        let at = |name: &str| folder.path().join(name);
+        ["home", "dotfiles"].iter().for_each(|name| fs::create_dir(at(name)).unwrap());
+        symlink("../dotfiles/mcp.json", at("home/mcp.json")).unwrap();
+        assert!(notices(at("home/mcp.json"), || fs::write(at("dotfiles/mcp.json"), "{}").unwrap()).await);
+    }
+
+    #[tokio::test]
+    async fn a_linked_folder_that_is_pointed_elsewhere_is_noticed() {
+        let folder = tempfile::tempdir().unwrap();
+        let at = |name: &str| folder.path().join(name);
+        for (link, target) in [("current", "one"), ("next", "two")] {
+            fs::create_dir(at(target)).unwrap();
+            symlink(at(target), at(link)).unwrap();
+        }
+        assert!(notices(at("current/mcp.json"), || fs::rename(at("next"), at("current")).unwrap()).await);
+    }
+
+    #[test]
+    fn a_loop_of_links_ends() {
+        let folder = tempfile::tempdir().unwrap();
+        symlink("loop", folder.path().join("loop")).unwrap();
+        assert_eq!(links_and_end(&folder.path().join("loop")).len(), MAX_LINKS + 1);
     }
 }
