@@ -12,6 +12,7 @@ use rustix::{
     fs::{CWD, RenameFlags, renameat_with},
     io::Errno,
 };
+use tempfile::NamedTempFile;
 
 const ATTEMPTS: usize = 20;
 
@@ -24,12 +25,7 @@ pub fn rewrite(path: &Path, mut edit: impl FnMut(&[u8]) -> Result<Vec<u8>>) -> R
         if after == before {
             return Ok(());
         }
-        ensure!(!metadata.permissions().readonly(), "it is read-only");
-        let mut draft = tempfile::NamedTempFile::new_in(real.parent().context("it has no folder")?)?;
-        draft.write_all(&after)?;
-        fchown(draft.as_file(), Some(metadata.uid()), Some(metadata.gid()))?;
-        draft.as_file().set_permissions(metadata.permissions())?;
-        draft.as_file().sync_all()?;
+        let draft = draft(&real, &after, &metadata)?;
         if fs::read(&real)? != before {
             continue;
         }
@@ -44,6 +40,22 @@ pub fn rewrite(path: &Path, mut edit: impl FnMut(&[u8]) -> Result<Vec<u8>>) -> R
         }
     }
     bail!("another program keeps writing it; close that and try again")
+}
+
+/// Fails as [`rewrite`] would, and changes nothing.
+pub fn rehearse(path: &Path, edit: impl FnOnce(&[u8]) -> Result<Vec<u8>>) -> Result<()> {
+    let real = path.canonicalize()?;
+    draft(&real, &edit(&fs::read(&real)?)?, &fs::metadata(&real)?).map(drop)
+}
+
+fn draft(real: &Path, bytes: &[u8], metadata: &fs::Metadata) -> Result<NamedTempFile> {
+    ensure!(!metadata.permissions().readonly(), "it is read-only");
+    let mut draft = NamedTempFile::new_in(real.parent().context("it has no folder")?)?;
+    draft.write_all(bytes)?;
+    fchown(draft.as_file(), Some(metadata.uid()), Some(metadata.gid()))?;
+    draft.as_file().set_permissions(metadata.permissions())?;
+    draft.as_file().sync_all()?;
+    Ok(draft)
 }
 
 #[cfg(test)]

@@ -200,3 +200,15 @@ fn neither_a_server_nor_its_agents_commands_can_grant_trust_but_a_person_can() {
     }
     interactively(&home, "accept 1", "").exits(0);
 }
+
+#[test]
+fn an_undo_that_fails_gives_no_leave_to_lose_the_tap() {
+    let home = Home::default();
+    let file = home.write(CURSOR, CONFIG);
+    home.ctl("setup --yes").exits(0);
+    fs::set_permissions(&file, fs::Permissions::from_mode(0o400)).unwrap();
+    home.ctl("setup --undo --yes").exits(2).complains("read-only");
+    fs::set_permissions(&file, fs::Permissions::from_mode(0o600)).unwrap();
+    home.write(CURSOR, CONFIG);
+    assert_eq!(home.lines_of(home.paths().alert_file(), 1)[0]["signals"][0], "tap-removed");
+}

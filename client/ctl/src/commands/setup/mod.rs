@@ -21,7 +21,7 @@ use crate::{
     daemon::Daemon,
     output::{self, Line, Output},
     render::{BOLD, count},
-    rewrite::rewrite,
+    rewrite::{rehearse, rewrite},
 };
 
 #[derive(clap::Args)]
@@ -207,10 +207,15 @@ async fn apply<'p>(
     daemon: Option<&Daemon>,
     out: &mut Output,
 ) -> Result<Vec<&'p Entry>> {
-    let unwrapping = changes
-        .iter()
-        .filter(|(_, action)| *action == Action::Unwrap)
-        .map(|(entry, _)| entry.server.id.to_string());
+    let files = || changes.chunk_by(|(a, _), (b, _)| a.file.path == b.file.path);
+    // Leave to lose the tap is lasting, so it is asked only for files that will really be changed.
+    let can_unwrap = |file: &&[&(Entry, Action)]| {
+        file.first().is_some_and(|(first, action)| {
+            *action == Action::Unwrap
+                && rehearse(&first.file.path, |bytes| edited(bytes, file, setup)).is_ok()
+        })
+    };
+    let unwrapping = files().filter(can_unwrap).flatten().map(|(entry, _)| entry.server.id.to_string());
     if let Some(daemon) = daemon {
         daemon
             .operator()
@@ -218,15 +223,9 @@ async fn apply<'p>(
             .await?;
     }
     let mut changed = Vec::new();
-    for file in changes.chunk_by(|(a, _), (b, _)| a.file.path == b.file.path) {
+    for file in files() {
         let Some((first, _)) = file.first() else { continue };
-        let edit = |bytes: &[u8]| {
-            file.iter().try_fold(bytes.to_vec(), |bytes, (entry, action)| {
-                let tap = (*action == Action::Wrap).then(|| setup.tap_for(&entry.server));
-                Ok(entry.file.with_tap(&bytes, &entry.server.id, tap.as_ref())?)
-            })
-        };
-        match rewrite(&first.file.path, edit)
+        match rewrite(&first.file.path, |bytes| edited(bytes, file, setup))
             .with_context(|| format!("{} was not changed", first.file.path.display()))
         {
             Ok(()) => changed.extend(file.iter().map(|(entry, _)| entry)),
@@ -245,6 +244,13 @@ async fn apply<'p>(
         ))?;
     }
     Ok(changed)
+}
+
+fn edited(bytes: &[u8], changes: &[&(Entry, Action)], setup: &Setup) -> Result<Vec<u8>> {
+    changes.iter().try_fold(bytes.to_vec(), |bytes, (entry, action)| {
+        let tap = (*action == Action::Wrap).then(|| setup.tap_for(&entry.server));
+        Ok(entry.file.with_tap(&bytes, &entry.server.id, tap.as_ref())?)
+    })
 }
 
 /// Only what the person's agents run anyway: a checkout's servers and unaccepted edits are left to them.
