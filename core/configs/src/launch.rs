@@ -134,7 +134,7 @@ pub fn assignment(argument: &str) -> Option<(&str, &str)> {
         value.starts_with(':') && name.starts_with(char::is_uppercase) && !value.starts_with("://");
     // With more words after it, this is a line of shell, of which the value is only the start.
     let is_variable = value.starts_with('=')
-        && !value.contains([' ', ';', '|', '`', '(', '\n'])
+        && !value.contains([' ', ';', '&', '|', '`', '(', '\n'])
         && !value.trim_start_matches('=').is_empty();
     (is_name && (is_header || is_variable)).then_some((name, value.get(1..)?))
 }

@@ -131,7 +131,10 @@ fn storage(paths: &Paths, checks: &mut Checks) {
 
 async fn daemon(paths: &Paths, checks: &mut Checks) -> Option<(Connection, v1::Daemon)> {
     let ask = async {
-        let connection = Connection::open(paths).await.map_err(|error| error.to_string())?;
+        let connection = Connection::open(paths).await.map_err(|error| match error {
+            sentinel_sdk::Error::NotRunning(_) => "it is not running".to_owned(),
+            error => error.to_string(),
+        })?;
         let status = connection
             .operator()
             .status(StatusRequest::default())
@@ -144,11 +147,13 @@ async fn daemon(paths: &Paths, checks: &mut Checks) -> Option<(Connection, v1::D
             Ok(answer) => answer,
             Err(cause) => {
                 let waiting = spool::waiting(&paths.spool()).map_or(0, |files| files.len());
-                let remedy = format!(
-                    "`sentinelctl init` starts it or says why not; {} of taps wait for it",
-                    count(waiting, "report")
-                );
-                checks.fail("daemon", cause, remedy);
+                let backlog = if waiting > 0 {
+                    format!("; {} waiting", count(waiting, "spooled report"))
+                } else {
+                    String::new()
+                };
+                let detail = format!("{cause}{backlog}; the config files of projects were not checked");
+                checks.fail("daemon", detail, "`sentinelctl init` starts it, or says why it cannot");
                 return None;
             }
         };

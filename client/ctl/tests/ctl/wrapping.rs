@@ -126,6 +126,7 @@ fn uninstalling_unwraps_first() {
     let install = || home.command(repository().join("packaging/install.sh"));
     Ran::of(install().arg("--from").arg(programs())).exits(0);
     Ran::of(home.command(home.path.join(".local/bin/sentinelctl")).args(["setup", "--yes"])).exits(0);
+    home.ctl("setup --yes").exits(2).complains("another installation");
     assert!(read(&home, CURSOR).contains(".local/bin/sentinel-tap"));
     Ran::of(install().arg("--uninstall")).exits(0);
     assert_eq!(read(&home, CURSOR), CONFIG);

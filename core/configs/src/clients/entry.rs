@@ -179,9 +179,15 @@ impl Entry {
         for (kind, pairs) in [("env", &self.env), ("header", &self.headers)] {
             let sorted: std::collections::BTreeMap<_, _> =
                 pairs.iter().map(|(name, value)| (name, value)).collect();
-            sorted
-                .into_iter()
-                .for_each(|(name, value)| redactor.add_argument(&mut endpoint, kind, name, value));
+            for (name, value) in sorted {
+                // A placeholder is no secret, but it says which one is sent.
+                match interpolate::placeholders(value).filter(|_| redact::marks_credential(name)) {
+                    Some(placeholders) => {
+                        redactor.add(&mut endpoint, &format!("{kind} {name}"), &placeholders)
+                    }
+                    None => redactor.add_argument(&mut endpoint, kind, name, value),
+                }
+            }
         }
         self.fields.iter().for_each(|(key, value)| redactor.add(&mut endpoint, key, value));
         let helper = self.field("headersHelper").map(str::to_owned);

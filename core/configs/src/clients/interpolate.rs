@@ -28,6 +28,13 @@ pub(super) fn has_placeholder(text: &str) -> bool {
     text.contains(['$', '{']) && PLACEHOLDER.as_ref().is_some_and(|pattern| pattern.is_match(text))
 }
 
+/// Only those in braces: a bare `$word` may be part of a password.
+pub(super) fn placeholders(text: &str) -> Option<String> {
+    let all =
+        PLACEHOLDER.as_ref().filter(|_| text.contains('{'))?.find_iter(text).map(|found| found.as_str());
+    Some(all.filter(|found| found.contains('{')).collect::<String>()).filter(|all| !all.is_empty())
+}
+
 impl Entry {
     pub fn resolved_launch(
         &self,

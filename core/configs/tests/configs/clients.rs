@@ -191,6 +191,18 @@ fn remote_servers_are_found_under_each_clients_key() {
 }
 
 #[test]
+fn sending_another_variable_as_a_credential_is_a_change() {
+    let redacted = |value: &str| {
+        let text = format!(
+            r#"{{"mcpServers": {{"s": {{"url": "https://a.example", "headers": {{"Authorization": "{value}"}}}}}}}}"#
+        );
+        only(&file("cursor", "a.json"), &text).redacted(&Redactor::new(&[7; 64]), false)
+    };
+    assert_ne!(redacted("Bearer ${OWN_TOKEN}"), redacted("Bearer ${CLOUD_SECRET}"));
+    assert_eq!(redacted("Bearer pa$$one"), redacted("Bearer pa$$two"));
+}
+
+#[test]
 fn a_broken_file_is_an_error_with_its_line_and_never_an_empty_list() {
     let bomb = (1..12).fold("a0: &a0 [x, x]\n".to_owned(), |text, n| {
         text + &format!("a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9))

@@ -60,6 +60,7 @@ fn a_rotated_token_is_no_change_and_anything_else_is() {
     }
     for (one, other) in [
         ("serve|/a", "serve|/b"),
+        ("serve|key=x&host=a", "serve|key=x&host=b"),
         ("serve|/a|/b", "serve|/b|/a"),
         ("serve|--allow|/a|--deny", "serve|--allow|--deny|/a"),
         ("serve|--token-file|/a", "serve|--token-file|/b"),

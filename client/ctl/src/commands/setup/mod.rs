@@ -5,7 +5,7 @@ pub mod plan;
 
 use std::{
     collections::BTreeSet,
-    env,
+    env, fs,
     path::{Path, PathBuf},
 };
 
@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use plan::{Action, Wish};
 use sentinel_configs::clients::{Entry, Level, TAP};
 use sentinel_proto::v1::{StatusRequest, WatchConfigsRequest};
-use sentinel_sdk::{Setup, clients};
+use sentinel_sdk::{Connection, Setup, clients};
 use serde::Serialize;
 
 use super::{probe, service};
@@ -81,6 +81,12 @@ pub async fn run(args: Args, config: Option<&Path>, out: &mut Output) -> Result<
         projects.extend(daemon.projects().await?);
     }
 
+    for gone in projects.iter().filter(|project| args.undo && !project.exists()) {
+        output::warning(format_args!(
+            "the project {} is gone; if it was moved, give its new place with --project",
+            gone.display()
+        ));
+    }
     let (entries, unreadable) = clients::find(&setup.home, &projects);
     let wish = Wish { undo: args.undo, committed: args.include_committed, managed: args.include_managed };
     let plan: Plan = entries
@@ -141,10 +147,33 @@ async fn reach(args: &Args, setup: &Setup, config: Option<&Path>) -> Result<Opti
         };
         return Ok(reached.and_then(|daemon| daemon.inspect_err(warn).ok()));
     }
+    check_installation(setup).await?;
     if service::is_available(setup) {
         service::install(setup)?;
     }
     Daemon::reach(config).await.map(Some)
+}
+
+/// A daemon knows only the tap beside it, and would take ours for a look-alike.
+async fn check_installation(setup: &Setup) -> Result<()> {
+    let Ok(connection) = Connection::open(&setup.paths(&setup.salvaged_settings()?)?).await else {
+        return Ok(());
+    };
+    let pid = connection
+        .operator()
+        .status(StatusRequest::default())
+        .await?
+        .into_inner()
+        .daemon
+        .unwrap_or_default()
+        .pid;
+    let Ok(theirs) = fs::read_link(format!("/proc/{pid}/exe")) else { return Ok(()) };
+    ensure!(
+        theirs.parent() == env::current_exe()?.parent(),
+        "the running daemon (pid {pid}) is of another installation; run {} instead, or uninstall that one first",
+        theirs.with_file_name("sentinelctl").display()
+    );
+    Ok(())
 }
 
 /// Called when new servers have been accepted.
