@@ -11,11 +11,8 @@ use std::{
 use sentinel_proto::{json, v1::Alert};
 use sentinel_store::{AlertRecord, Channel};
 
-use super::Sink;
-use crate::{
-    daemon::{Daemon, lock},
-    wire,
-};
+use super::{Sink, deliver_at_once};
+use crate::daemon::{Daemon, lock};
 
 pub struct AlertFile;
 
@@ -28,12 +25,8 @@ impl Sink for AlertFile {
         page: Vec<AlertRecord>,
         delivered: &mut Vec<i64>,
     ) -> Result<(), String> {
-        let ids: Vec<_> = page.iter().map(|record| record.id).collect();
-        let appended =
-            daemon.blocking(|daemon| Ok(append(&daemon.paths.alert_file(), &wire::alerts(page))?)).await;
-        appended.map_err(|status| status.message().to_owned())?;
-        delivered.extend(ids);
-        Ok(())
+        deliver_at_once(daemon, page, delivered, |daemon, alerts| append(&daemon.paths.alert_file(), alerts))
+            .await
     }
 }
 

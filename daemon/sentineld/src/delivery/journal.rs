@@ -10,8 +10,8 @@ use sentinel_proto::v1::Alert;
 use sentinel_store::{AlertRecord, Channel};
 use tracing::Level;
 
-use super::Sink;
-use crate::{daemon::Daemon, logging::ALERTS, wire};
+use super::{Sink, deliver_at_once};
+use crate::{daemon::Daemon, logging::ALERTS};
 
 pub struct Journal;
 
@@ -24,14 +24,11 @@ impl Sink for Journal {
         page: Vec<AlertRecord>,
         delivered: &mut Vec<i64>,
     ) -> Result<(), String> {
-        let ids: Vec<_> = page.iter().map(|record| record.id).collect();
-        let logged = daemon.blocking(|_| {
-            wire::alerts(page).iter().for_each(log);
+        deliver_at_once(daemon, page, delivered, |_, alerts| {
+            alerts.iter().for_each(log);
             Ok(())
-        });
-        logged.await.map_err(|status| status.message().to_owned())?;
-        delivered.extend(ids);
-        Ok(())
+        })
+        .await
     }
 }
 

@@ -5,13 +5,16 @@ mod file;
 pub mod hook;
 mod journal;
 
-use std::{sync::Arc, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use sentinel_configs::settings::Settings;
 use sentinel_proto::v1;
 use sentinel_store::{AlertRecord, Channel};
 
-use crate::daemon::{Daemon, Trouble};
+use crate::{
+    daemon::{Daemon, Trouble},
+    wire,
+};
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LAST_RETRY: Duration = Duration::from_secs(300);
@@ -30,6 +33,20 @@ trait Sink: Send + 'static {
         page: Vec<AlertRecord>,
         delivered: &mut Vec<i64>,
     ) -> impl Future<Output = Result<(), String>> + Send;
+}
+
+/// For a sink that takes a whole page or none of it, and may block.
+async fn deliver_at_once(
+    daemon: &Arc<Daemon>,
+    page: Vec<AlertRecord>,
+    delivered: &mut Vec<i64>,
+    write: fn(&Daemon, &[v1::Alert]) -> io::Result<()>,
+) -> Result<(), String> {
+    let ids: Vec<_> = page.iter().map(|record| record.id).collect();
+    let written = daemon.blocking(move |daemon| Ok(write(daemon, &wire::alerts(page))?)).await;
+    written.map_err(|status| status.message().to_owned())?;
+    delivered.extend(ids);
+    Ok(())
 }
 
 pub fn channels(settings: &Settings) -> Vec<Channel> {
