@@ -5,6 +5,7 @@ mod connection;
 mod key;
 pub mod launch;
 pub mod process;
+pub mod reports;
 mod setup;
 pub mod spool;
 

@@ -3,7 +3,6 @@
 //! The process that the client starts only passes on signals and the exit status ([`front`]). Its child does
 //! the work ([`worker`]). Each outlives a SIGKILL to the other, and so can end the server's processes.
 
-mod feed;
 mod front;
 mod package;
 mod recorder;
@@ -25,6 +24,7 @@ use std::{
 use clap::Parser;
 use rustix::process::{Pid, getpid, getppid};
 use sentinel_core::text::visible;
+use sentinel_transport::feed;
 
 /// Runs an MCP server over stdio, changing nothing, and reports its definitions to sentineld.
 #[derive(Parser, Clone)]

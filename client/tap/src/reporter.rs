@@ -14,6 +14,7 @@ use sentinel_proto::v1::{Activity, Call, Endpoint, ObserveRequest, Session};
 use sentinel_sdk::{
     Paths, Setup, launch,
     process::Process,
+    reports::Reports,
     spool::{Spool, unix_micros},
 };
 use sentinel_transport::{Definitions, Event};
@@ -32,14 +33,12 @@ pub struct Reporter {
     paths: Paths,
     spool: Spool,
     server: Server,
-    session_id: String,
     command: Vec<String>,
     endpoint: Option<Endpoint>,
     /// What has happened and is not yet written.
     activity: Activity,
     activity_since: Option<Instant>,
-    reports: u64,
-    last_observed: i64,
+    reports: Reports,
     /// Why definitions were lost, until that is in the spool.
     losses: Vec<&'static str>,
     has_news: bool,
@@ -56,17 +55,13 @@ impl Reporter {
             Err(error) => (setup.salvaged_settings()?, Some(error)),
         };
         let paths = setup.paths(&settings)?;
-        let mut random = [0; 16];
-        getrandom::fill(&mut random).map_err(|error| error.to_string())?;
         let mut reporter = Self {
             spool: Spool::new(&paths, &server),
-            session_id: hex::encode(random),
             command: args.command.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
             endpoint: None,
             activity: Activity { session: Some(session(ancestors)), ..Activity::default() },
             activity_since: Some(Instant::now()),
-            reports: 0,
-            last_observed: 0,
+            reports: Reports::new(&server)?,
             losses: Vec::new(),
             has_news: false,
             daemon_started_at: None,
@@ -134,28 +129,19 @@ impl Reporter {
     fn report(&mut self, definitions: Definitions, time: SystemTime) {
         // So that an alert can tell which calls came before it.
         self.write_activity();
-        self.reports += 1;
-        // The daemon orders reports by this, and one read can hold several.
-        self.last_observed = unix_micros(time).max(self.last_observed + 1);
         let written = self.spool.report(ObserveRequest {
-            name: self.server.name.clone(),
-            scope: self.server.scope.clone(),
             manifest: definitions.manifest.into(),
             endpoint: self.endpoint.clone(),
             protocol_version: definitions.protocol_version,
-            reauthenticated: false,
-            report_id: Some(format!("{}-{}", self.session_id, self.reports)),
-            observed_at_unix_micros: Some(self.last_observed),
-            session_id: Some(self.session_id.clone()),
             partial: definitions.partial,
             mid_session: definitions.mid_session,
-            from_traffic: true,
+            ..self.reports.stamp(time)
         });
         if !self.note(written) {
             self.lose("the tap could not write a listing to the spool");
         }
         // A server that has answered is installed and running.
-        if self.reports == 1
+        if self.reports.count() == 1
             && let Some(version) = package::version(&self.command)
         {
             self.activity.package_version = Some(version);
@@ -170,7 +156,7 @@ impl Reporter {
         let activity = Activity {
             name: self.server.name.clone(),
             scope: self.server.scope.clone(),
-            session_id: self.session_id.clone(),
+            session_id: self.reports.session_id().to_owned(),
             ..mem::take(&mut self.activity)
         };
         let session = activity.session.clone();

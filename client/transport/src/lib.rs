@@ -3,6 +3,7 @@
 //! [`Lines`] cuts a stdio stream into messages, an [`Observer`] follows both directions of any transport and
 //! says which definitions the client received, and [`probe`] is a client that lists everything once.
 
+pub mod feed;
 mod id;
 mod lines;
 mod list;

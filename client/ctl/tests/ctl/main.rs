@@ -11,6 +11,7 @@ mod bad_input;
 mod decisions;
 mod doctor;
 mod follow;
+mod grpcurl;
 mod hook;
 mod printing;
 mod probe;
