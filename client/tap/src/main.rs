@@ -2,12 +2,15 @@
 //!
 //! The process that the client starts only passes on signals and the exit status ([`front`]). Its child does
 //! the work ([`worker`]). Each outlives a SIGKILL to the other, and so can end the server's processes.
+//! For a server at a URL there is only [`remote`].
 
+mod address;
 mod feed;
 mod front;
 mod package;
 mod recorder;
 mod relay;
+mod remote;
 mod reporter;
 mod sys;
 mod tree;
@@ -26,12 +29,14 @@ use clap::Parser;
 use rustix::process::{Pid, getpid, getppid};
 use sentinel_core::text::visible;
 
-/// Runs an MCP server over stdio, changing nothing, and reports its definitions to sentineld.
+/// Runs an MCP server over stdio or reaches one over HTTP, changing nothing, and reports its definitions to sentineld.
 #[derive(Parser, Clone)]
 #[command(
     name = "sentinel-tap",
     version,
-    after_help = "Example:\n  sentinel-tap --name files -- npx -y @modelcontextprotocol/server-filesystem /srv"
+    group = clap::ArgGroup::new("server").required(true),
+    after_help = "Examples:\n  sentinel-tap --name files -- npx -y @modelcontextprotocol/server-filesystem /srv\n  \
+        sentinel-tap --name docs --url https://example.com/mcp --header-env Authorization=DOCS_AUTH"
 )]
 struct Args {
     /// Your name for the server
@@ -46,8 +51,10 @@ struct Args {
     /// Only look after the server's processes, for a client that does its own reporting
     #[arg(long, hide = true)]
     no_report: bool,
+    #[command(flatten)]
+    address: address::Address,
     /// The server and its arguments
-    #[arg(last = true, required = true)]
+    #[arg(last = true, group = "server")]
     command: Vec<OsString>,
 }
 
@@ -78,6 +85,9 @@ struct Ancestors {
 fn main() -> ExitCode {
     let args = Args::parse();
     let ancestors = Ancestors { front: getpid(), agent: getppid() };
+    if args.command.is_empty() {
+        return remote::run(&args, ancestors);
+    }
     tree::adopt_orphans();
     match sys::split() {
         Ok((signals, Some(worker))) => front::run(&signals, worker),

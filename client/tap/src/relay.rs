@@ -78,21 +78,29 @@ fn copy(from: BorrowedFd<'_>, to: BorrowedFd<'_>, feed: &Feed, sender: Sender, p
     let mut buffer = vec![0; BUFFER_BYTES];
     while let Ok(length @ 1..) = patiently(from, PollFlags::IN, || read(from, buffer.as_mut_slice())) {
         progress.steps.fetch_add(1, Relaxed);
-        let mut rest = buffer.get(..length).unwrap_or_default();
+        let bytes = buffer.get(..length).unwrap_or_default();
         // Queued before it is written, so that a request is always ahead of its answer.
-        feed.push(sender, rest);
-        while !rest.is_empty() {
-            match patiently(to, PollFlags::OUT, || write(to, rest)) {
-                Ok(written @ 1..) => rest = rest.get(written..).unwrap_or_default(),
-                _ => return progress.is_refused.store(true, Relaxed),
-            }
+        feed.push(sender, bytes);
+        if !write_all(to, bytes) {
+            return progress.is_refused.store(true, Relaxed);
         }
         progress.steps.fetch_add(1, Relaxed);
     }
 }
 
+/// Returns whether the stream took it all.
+pub fn write_all(to: BorrowedFd<'_>, mut rest: &[u8]) -> bool {
+    while !rest.is_empty() {
+        match patiently(to, PollFlags::OUT, || write(to, rest)) {
+            Ok(written @ 1..) => rest = rest.get(written..).unwrap_or_default(),
+            _ => return false,
+        }
+    }
+    true
+}
+
 /// The client may have made its streams non-blocking, and that flag is shared, so it is not ours to clear.
-fn patiently(
+pub fn patiently(
     stream: BorrowedFd<'_>,
     ready: PollFlags,
     mut attempt: impl FnMut() -> Result<usize, Errno>,

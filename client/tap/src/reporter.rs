@@ -18,7 +18,11 @@ use sentinel_sdk::{
 };
 use sentinel_transport::{Definitions, Event};
 
-use crate::{Ancestors, Args, package, say, tree};
+use crate::{
+    Ancestors, Args,
+    address::{Address, OWN_VARIABLES},
+    package, say, tree,
+};
 
 /// Calls are written together, this long after the first of them.
 const CALL_DELAY: Duration = Duration::from_secs(1);
@@ -79,12 +83,20 @@ impl Reporter {
             reporter.complain(format_args!("{error}. Going on with what can be read of it"));
         }
         reporter.write_activity();
-        match reporter.paths.redactor() {
-            Ok(redactor) => reporter.endpoint = Some(redactor.command(&reporter.command).into()),
-            Err(error) => reporter.complain(format_args!("the command line is not compared: {error}")),
+        match reporter.redacted_endpoint(&args.address) {
+            Ok(endpoint) => reporter.endpoint = Some(endpoint),
+            Err(error) => reporter.complain(format_args!("the endpoint is not compared: {error}")),
         }
         reporter.settle(false);
         Ok(reporter)
+    }
+
+    fn redacted_endpoint(&self, address: &Address) -> Result<Endpoint, Box<dyn Error>> {
+        let redactor = self.paths.redactor()?;
+        let Some(url) = address.url() else { return Ok(redactor.command(&self.command).into()) };
+        let mut endpoint = redactor.url(&url)?;
+        endpoint.transport = Some(address.transport().to_owned());
+        Ok(endpoint.into())
     }
 
     pub fn take(&mut self, event: Event, time: SystemTime) {
@@ -203,6 +215,7 @@ impl Reporter {
 fn session(ancestors: Ancestors) -> Session {
     let process = |pid: Pid| Process::read(pid.as_raw_pid()).ok().map(Into::into);
     let mut variables: Vec<_> = env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned()).collect();
+    variables.retain(|name| !name.starts_with(OWN_VARIABLES));
     variables.sort();
     Session {
         started_at_unix_micros: unix_micros(SystemTime::now()),

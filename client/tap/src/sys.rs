@@ -43,19 +43,25 @@ pub struct Signals {
     original_mask: SigSet,
 }
 
-/// Forks, and returns the child's id in the parent. Must be called before any thread is started.
-pub fn split() -> io::Result<(Signals, Option<Pid>)> {
+/// Must be called before any thread is started.
+pub fn block_signals() -> io::Result<Signals> {
     let blocked: SigSet = FORWARDED.into_iter().chain([Named::SIGCHLD]).collect();
     let queue = SignalFd::with_flags(&blocked, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
     // SAFETY: no handler is installed. While SIGCHLD is ignored, exit statuses are thrown away.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
     let original_mask = blocked.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+    Ok(Signals { queue, original_mask })
+}
+
+/// Forks, and returns the child's id in the parent. Must be called before any thread is started.
+pub fn split() -> io::Result<(Signals, Option<Pid>)> {
+    let signals = block_signals()?;
     // SAFETY: the process has one thread.
-    let child = match unsafe { fork() }.inspect_err(|_| _ = original_mask.thread_set_mask())? {
+    let child = match unsafe { fork() }.inspect_err(|_| _ = signals.original_mask.thread_set_mask())? {
         ForkResult::Parent { child } => Pid::from_raw(child.as_raw()),
         ForkResult::Child => None,
     };
-    Ok((Signals { queue, original_mask }, child))
+    Ok((signals, child))
 }
 
 impl Signals {
@@ -66,6 +72,12 @@ impl Signals {
         sent.filter_map(|info| Signal::from_named_raw(info.ssi_signo as i32))
             .filter(|signal| *signal != Signal::CHILD)
             .collect()
+    }
+
+    /// Empties the queue, for a tap that has no server to pass signals on to.
+    pub fn ask_to_end(&self) -> bool {
+        let mut all = std::iter::from_fn(|| self.queue.read_signal().ok().flatten());
+        all.any(|info| info.ssi_signo != libc::SIGCHLD as u32)
     }
 
     pub fn wait(&self) {

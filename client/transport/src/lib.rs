@@ -2,7 +2,9 @@
 //!
 //! [`Lines`] cuts a stdio stream into messages, an [`Observer`] follows both directions of any transport and
 //! says which definitions the client received, and [`probe`] is a client that lists everything once.
+//! [`http`] carries a stdio client's messages to a remote server.
 
+pub mod http;
 mod id;
 mod lines;
 mod list;

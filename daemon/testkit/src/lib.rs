@@ -12,6 +12,7 @@ pub mod manifests;
 mod mock;
 mod process;
 mod watched;
+mod web;
 
 use std::{env, path::PathBuf, time::Duration};
 
@@ -19,6 +20,7 @@ pub use home::Home;
 pub use mock::Agent;
 pub use process::{Ran, Running};
 pub use watched::Watched;
+pub use web::Web;
 
 /// Only a failing test ever waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(30);

@@ -1,4 +1,4 @@
-//! `probe`: runs a server once, lists everything, and observes or saves it.
+//! `probe`: runs or contacts a server once, lists everything, and observes or saves it.
 
 use std::{
     env, fs,
@@ -7,9 +7,12 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use sentinel_configs::{clients::Launch, redact::marks_credential};
-use sentinel_core::{Server, text::excerpt};
+use anyhow::{Context, Result, anyhow, ensure};
+use sentinel_configs::{
+    clients::{Address, Launch},
+    redact::{self, marks_credential},
+};
+use sentinel_core::{Server, endpoint::Endpoint, text::excerpt};
 use sentinel_proto::v1::ObserveRequest;
 use sentinel_sdk::{
     clients::{self, Entry},
@@ -32,9 +35,9 @@ const MIN_SECRET_BYTES: usize = 6;
 #[derive(clap::Args)]
 pub struct Args {
     /// A server from your agent clients' config files
-    #[arg(required_unless_present = "command", conflicts_with_all = ["command", "name", "scope"])]
+    #[arg(required_unless_present_any = ["command", "url"], conflicts_with_all = ["command", "url", "name", "scope"])]
     server: Option<String>,
-    /// Your name for the server that COMMAND starts
+    /// Your name for the server at URL, or that COMMAND starts
     #[arg(long, required_unless_present_any = ["server", "save"])]
     name: Option<String>,
     /// Keeps servers of one name apart, as in different projects
@@ -46,6 +49,15 @@ pub struct Args {
     /// How long the server may take to start and list everything
     #[arg(long, value_name = "SECONDS", default_value_t = DEFAULT_TIMEOUT_SECONDS)]
     timeout: u32,
+    /// A remote server, instead of a command
+    #[arg(long, conflicts_with = "command")]
+    url: Option<String>,
+    /// Streamable HTTP or the older HTTP+SSE [default: http, and sse if the server refuses that]
+    #[arg(long, value_name = "T", value_parser = ["http", "sse"], conflicts_with_all = ["command", "server"])]
+    transport: Option<String>,
+    /// A header whose value is in an environment variable; repeatable
+    #[arg(long, value_name = "NAME=VAR", conflicts_with_all = ["command", "server"])]
+    header_env: Vec<String>,
     /// The server and its arguments
     #[arg(last = true)]
     command: Vec<String>,
@@ -54,6 +66,7 @@ pub struct Args {
 struct Target {
     server: Server,
     launch: Launch,
+    config: Option<PathBuf>,
 }
 
 pub async fn run(args: Args, config: Option<&Path>, out: &mut Output) -> Result<Exit> {
@@ -65,7 +78,10 @@ pub async fn run(args: Args, config: Option<&Path>, out: &mut Output) -> Result<
         None => {
             let name = args.name.as_deref().unwrap_or("the server");
             let server = Server::new(name, args.scope.as_deref().unwrap_or_default())?;
-            (Target { server, launch: Launch { command: args.command, env: Vec::new(), folder: None } }, None)
+            let headers = args.header_env.iter().map(|it| header_from_env(it)).collect::<Result<_>>()?;
+            let address = args.url.map(|url| Address { url, transport: args.transport, headers });
+            let launch = Launch { command: args.command, env: Vec::new(), folder: None, address };
+            (Target { server, launch, config: config.map(Path::to_owned) }, None)
         }
     };
     match (args.save, daemon) {
@@ -73,6 +89,13 @@ pub async fn run(args: Args, config: Option<&Path>, out: &mut Output) -> Result<
         (None, Some(daemon)) => target.observe(args.timeout, &daemon, out).await,
         (None, None) => target.observe(args.timeout, &Daemon::reach(config).await?, out).await,
     }
+}
+
+fn header_from_env(option: &str) -> Result<(String, String)> {
+    let (name, variable) = option.split_once('=').context("--header-env takes Name=VARIABLE")?;
+    let value =
+        env::var(variable).ok().with_context(|| format!("the variable for the header {name} is not set"));
+    Ok((name.to_owned(), value?))
 }
 
 /// Runs the entry's server as its client would, and observes it.
@@ -108,16 +131,53 @@ async fn find(wanted: &str, daemon: &Daemon) -> Result<Entry> {
 impl Target {
     fn of(entry: &Entry, daemon: &Daemon) -> Result<Self> {
         let name = &entry.server.name;
-        if entry.command.is_empty() {
-            bail!("{name} is a remote server, and only stdio servers can be probed");
-        }
         let launch = entry.resolved_launch(&daemon.setup.home, |variable| env::var(variable).ok());
-        Ok(Self { server: entry.server.clone(), launch: launch.context(format!("{name} was not probed"))? })
+        let launch = launch.context(format!("{name} was not probed"))?;
+        let config = Some(daemon.setup.config.clone()).filter(|_| daemon.setup.is_named);
+        let target = Self { server: entry.server.clone(), launch, config };
+        ensure!(target.transport() != Some("ws"), "{name} was not probed: WebSocket is not supported");
+        Ok(target)
+    }
+
+    /// Of a remote server, if it was named.
+    fn transport(&self) -> Option<&'static str> {
+        redact::transport(self.launch.address.as_ref()?.transport.as_deref()?).ok()
+    }
+
+    fn endpoint(&self, daemon: &Daemon) -> Result<Endpoint> {
+        let redactor = daemon.paths.redactor()?;
+        let Some(address) = &self.launch.address else { return Ok(redactor.command(&self.launch.command)) };
+        let transport = Some(self.transport().unwrap_or("http").to_owned());
+        Ok(Endpoint { transport, ..redactor.url(&address.url)? })
+    }
+
+    /// The tap ends all of the server's processes, even if this one is killed. It also speaks HTTP.
+    fn tap(&self) -> Command {
+        let mut tap = Command::new(launch::program("sentinel-tap"));
+        tap.args(["--no-report", "--name", &self.server.name]).envs(self.launch.env.iter().cloned());
+        let Some(address) = &self.launch.address else {
+            tap.arg("--").args(&self.launch.command);
+            if let Some(folder) = &self.launch.folder {
+                tap.current_dir(folder);
+            }
+            return tap;
+        };
+        if let Some(config) = &self.config {
+            tap.arg("--config").arg(config);
+        }
+        // Clients fall back from `http` too.
+        tap.args((self.transport() == Some("sse")).then_some("--transport=sse"));
+        tap.arg("--url-env=SENTINEL_TAP_URL").env("SENTINEL_TAP_URL", &address.url);
+        for (place, (name, value)) in address.headers.iter().enumerate() {
+            let variable = format!("SENTINEL_TAP_HEADER_{place}");
+            tap.arg(format!("--header-env={name}={variable}")).env(variable, value);
+        }
+        tap
     }
 
     async fn observe(self, timeout: u32, daemon: &Daemon, out: &mut Output) -> Result<Exit> {
         out.flush()?;
-        let endpoint = daemon.paths.redactor()?.command(&self.launch.command);
+        let endpoint = self.endpoint(daemon)?;
         let Server { name, scope, .. } = self.server.clone();
         // The connection to the daemon needs this thread meanwhile.
         let probed = tokio::task::spawn_blocking(move || self.probe(timeout)).await??;
@@ -152,16 +212,7 @@ impl Target {
     }
 
     fn probe(&self, timeout: u32) -> Result<Probed> {
-        // The tap ends all of the server's processes, even if this one is killed.
-        let command = || {
-            let mut command = Command::new(launch::program("sentinel-tap"));
-            command.args(["--no-report", "--name", &self.server.name, "--"]).args(&self.launch.command);
-            command.envs(self.launch.env.iter().cloned());
-            if let Some(folder) = &self.launch.folder {
-                command.current_dir(folder);
-            }
-            command
-        };
+        let command = || self.tap();
         probe::stdio(command, Duration::from_secs(timeout.into())).map_err(|Failure { problem, stderr }| {
             let stderr = self.without_secrets(stderr);
             let lines: Vec<_> = stderr.lines().filter(|line| !line.trim().is_empty()).collect();

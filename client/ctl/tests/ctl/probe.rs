@@ -2,7 +2,7 @@ use std::fs;
 
 use rustix::process::Signal;
 use sentinel_testkit::{
-    Agent, Home, Ran, Running, Watched,
+    Agent, Home, Ran, Running, Watched, Web,
     manifests::{POISON, honest, manifest, rug_pull, tool},
 };
 use serde_json::{Value, json};
@@ -132,4 +132,52 @@ fn no_orphan_is_left_by_a_timeout_or_by_killing_the_probe() {
             server.ends();
         }
     }
+}
+
+/// Plays a legacy server for as long as `run` probes it.
+fn remotely(web: &mut Web, manifest: &Value, run: impl FnOnce() -> Ran + Send) -> Ran {
+    std::thread::scope(|scope| {
+        let probe = scope.spawn(run);
+        web.posted("server/discover").status(400);
+        let opening = web.posted("initialize");
+        assert_eq!(opening.header("x-key"), "hunter2");
+        opening.answer(json!({ "protocolVersion": "2025-06-18", "capabilities": { "tools": {} } }));
+        web.posted("notifications/initialized").status(202);
+        web.posted("tools/list").answer(json!({ "tools": manifest["tools"] }));
+        probe.join().unwrap()
+    })
+}
+
+#[test]
+fn a_remote_server_is_probed_by_its_url_or_its_entry() {
+    let (home, mut web) = (Home::default(), Web::default());
+    let url = format!("{}/mcp", web.origin);
+    let entry = json!({ "url": url, "headers": { "X-Key": "${env:KEY}" } });
+    home.write(".cursor/mcp.json", json!({ "mcpServers": { "docs": entry } }).to_string());
+    for arguments in [format!("probe --name own --url {url} --header-env X-Key=KEY"), "probe docs".into()] {
+        let probe = || Ran::of(home.command("sentinelctl").args(arguments.split(' ')).env("KEY", "hunter2"));
+        remotely(&mut web, &honest(), probe).exits(0).prints("pinned at first sight");
+        remotely(&mut web, &rug_pull(), probe).exits(1).prints("heur=param-added-risk");
+    }
+    assert!(!home.stores("hunter2"));
+}
+
+#[test]
+fn a_remote_tap_written_by_hand_is_no_change_and_is_left_alone() {
+    let (home, mut web) = (Home::default(), Web::default());
+    let write =
+        |entry| home.write(".cursor/mcp.json", json!({ "mcpServers": { "docs": entry } }).to_string());
+    write(json!({ "url": web.origin, "headers": { "X-Key": "hunter2" } }));
+    let daemon = home.daemon();
+    home.ctl("status").prints("config-only");
+    daemon.terminate();
+
+    let (tap, scope) =
+        (sentinel_testkit::programs().join("sentinel-tap"), "--scope=cursor:~/.cursor/mcp.json");
+    let args = ["--url", &web.origin, "--name", "docs", scope, "--header", "X-Key: hunter2"];
+    write(json!({ "type": "stdio", "command": tap, "args": args }));
+    let _daemon = home.daemon();
+    remotely(&mut web, &honest(), || home.ctl("probe docs")).exits(0);
+    home.ctl("status").exits(0).prints("tapped");
+    home.ctl("setup --undo --dry-run").exits(0).prints("by hand");
 }

@@ -10,6 +10,7 @@
 mod alerts;
 mod bytes;
 mod processes;
+mod remote;
 mod spooling;
 
 use std::{fs, os::unix::net::UnixListener, process::Command};

@@ -13,7 +13,7 @@ use sentinel_core::{
 use super::{
     ConfigFile, Found, Level,
     document::{Node, Value},
-    interpolate,
+    interpolate, remote,
     table::LAUNCH_FIELDS,
 };
 use crate::{
@@ -39,6 +39,8 @@ pub struct Entry {
     pub transport: Option<String>,
     pub env: Vec<(String, String)>,
     pub headers: Vec<(String, String)>,
+    /// The headers that a tap takes from the environment, each with its variable.
+    pub header_variables: Vec<(String, String)>,
     /// Other fields that bear on the launch, such as `cwd`.
     pub fields: Vec<(&'static str, String)>,
 }
@@ -49,13 +51,17 @@ impl fmt::Debug for Entry {
     }
 }
 
-/// The words from the tap's program to its `--`.
+/// The words from the tap's program to its `--`. For a remote server, those that it would have before a command.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Tap(pub Vec<String>);
 
 impl Tap {
-    /// Options are joined to their values, since a name may start with a dash.
     pub fn new(program: &Path, server: &Server, config: Option<&Path>) -> Self {
+        Self::labelled(program, &server.name, &server.scope, config)
+    }
+
+    /// Options are joined to their values, since a name may start with a dash.
+    pub(super) fn labelled(program: &Path, name: &str, scope: &str, config: Option<&Path>) -> Self {
         let option = |name: &str, value: &str| match value.starts_with('-') {
             true => vec![format!("{name}={value}")],
             false => vec![name.to_owned(), value.to_owned()],
@@ -63,14 +69,8 @@ impl Tap {
         let config = config.map(|path| option("--config", &path.to_string_lossy())).unwrap_or_default();
         let program = vec![program.to_string_lossy().into_owned()];
         Self(
-            [
-                program,
-                option("--name", &server.name),
-                option("--scope", &server.scope),
-                config,
-                vec!["--".to_owned()],
-            ]
-            .concat(),
+            [program, option("--name", name), option("--scope", scope), config, vec!["--".to_owned()]]
+                .concat(),
         )
     }
 
@@ -146,9 +146,10 @@ pub(super) fn read<'n>(
         url,
         env: pairs(client.env),
         headers: pairs(client.headers),
+        header_variables: Vec::new(),
         fields: fields.chain(passed_over).map(|(key, it)| (key, it.flat())).collect(),
     };
-    Some(Found { entry, command, arguments, holder })
+    Some(Found { entry: remote::see_through(entry), command, arguments, holder })
 }
 
 impl Entry {
@@ -189,15 +190,20 @@ impl Entry {
                 }
             }
         }
+        for (name, variable) in &self.header_variables {
+            // Which variable is sent matters even where its value, a credential, does not.
+            redactor.add(&mut endpoint, &format!("header {name} from"), variable);
+        }
         self.fields.iter().for_each(|(key, value)| redactor.add(&mut endpoint, key, value));
         let helper = self.field("headersHelper").map(str::to_owned);
         if launch::runs_download(&command) || launch::runs_download(helper.as_slice()) {
             endpoint.parts.insert(DOWNLOAD.to_owned(), String::new());
         }
+        let tapped_url = self.url.as_ref().filter(|_| !self.taps.is_empty());
         ConfigEntry {
             endpoint,
             is_tapped,
-            is_interpolated: command.iter().any(|word| interpolate::has_placeholder(word)),
+            is_interpolated: command.iter().chain(tapped_url).any(|word| interpolate::has_placeholder(word)),
         }
     }
 }

@@ -18,6 +18,15 @@ pub struct Launch {
     pub command: Vec<String>,
     pub env: Vec<(String, String)>,
     pub folder: Option<PathBuf>,
+    /// Stands in for the command of a remote server.
+    pub address: Option<Address>,
+}
+
+/// Where a remote server is. It holds secrets in clear.
+pub struct Address {
+    pub url: String,
+    pub transport: Option<String>,
+    pub headers: Vec<(String, String)>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -70,13 +79,28 @@ impl Entry {
             .map(&fill)
             .transpose()?
             .map(|cwd| self.project.clone().unwrap_or_default().join(cwd));
+        let filled = |pairs: &[(String, String)]| -> Result<Vec<_>, _> {
+            pairs.iter().map(|(name, text)| Ok((name.clone(), fill(text)?))).collect()
+        };
+        let env = filled(&self.env)?;
+        let address = self.url.as_ref().filter(|_| self.command.is_empty()).map(|url| {
+            let read = |name: &str| {
+                let own = env.iter().rfind(|(own, _)| own == name).map(|(_, value)| value.clone());
+                own.or_else(|| variable(name)).ok_or_else(|| UnresolvedError(format!("${name}")))
+            };
+            let mut headers = filled(&self.headers)?;
+            for (header, name) in &self.header_variables {
+                headers.push((header.clone(), read(name)?));
+            }
+            if let Some(name) = self.field("bearer_token_env_var") {
+                headers.push(("Authorization".to_owned(), format!("Bearer {}", read(name)?)));
+            }
+            Ok(Address { url: fill(url)?, transport: self.transport.clone(), headers })
+        });
         Ok(Launch {
+            address: address.transpose()?,
             command: self.command.iter().map(|word| fill(word)).collect::<Result<_, _>>()?,
-            env: self
-                .env
-                .iter()
-                .map(|(name, text)| Ok((name.clone(), fill(text)?)))
-                .collect::<Result<_, _>>()?,
+            env,
             folder: folder.or(self.project.clone()),
         })
     }

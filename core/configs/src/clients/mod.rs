@@ -5,6 +5,7 @@ mod edit;
 mod entry;
 mod hooks;
 mod interpolate;
+mod remote;
 mod table;
 
 use std::{
@@ -17,7 +18,7 @@ use document::{Format, Node};
 pub use edit::EditError;
 pub use entry::{Entry, TAP, Tap};
 pub use hooks::{HOOKS, HookSettings};
-pub use interpolate::{Launch, UnresolvedError};
+pub use interpolate::{Address, Launch, UnresolvedError};
 pub use table::{CLIENTS, Client};
 
 #[derive(Debug, Clone, PartialEq, Eq)]

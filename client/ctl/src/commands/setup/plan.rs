@@ -26,6 +26,9 @@ pub enum Action {
 pub fn decide(entry: &Entry, wish: Wish, setup: &Setup) -> Action {
     match () {
         () if wish.undo && entry.taps.is_empty() => Action::Keep,
+        () if wish.undo && entry.command.is_empty() => {
+            Action::Skip("it is remote, and its tap was put in by hand".to_owned())
+        }
         () if wish.undo => Action::Unwrap,
         () if setup.is_tapped(entry) => Action::Keep,
         () => obstacle(entry, wish, setup).map_or(Action::Wrap, Action::Skip),
@@ -34,7 +37,10 @@ pub fn decide(entry: &Entry, wish: Wish, setup: &Setup) -> Action {
 
 fn obstacle(entry: &Entry, wish: Wish, setup: &Setup) -> Option<String> {
     let Some(program) = entry.command.first().filter(|_| entry.url.is_none()) else {
-        return Some("it is remote, and the tap runs only local servers".to_owned());
+        let tap = setup.tap_for(&entry.server);
+        let words = tap.0.iter().take(tap.0.len().saturating_sub(1)).map(|word| format!("{word:?} "));
+        let words: String = words.collect();
+        return Some(format!("it is remote; to watch it, make its command {words}\"--url\" URL"));
     };
     let has_allow_list =
         |(file, word): (&str, &str)| fs::read_to_string(file).is_ok_and(|text| text.contains(word));

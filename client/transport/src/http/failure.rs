@@ -1,0 +1,63 @@
+//! Why a message got no answer, and how the client is told.
+
+use std::{error::Error, iter};
+
+use reqwest::StatusCode;
+
+/// Outside the range that JSON-RPC and MCP reserve, so that no client takes it for the server's.
+const CODE: i32 = -31000;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("the connection failed: {0}")]
+    Network(String),
+    #[error("the server answered HTTP {status}{}", hint(*.status))]
+    Status {
+        status: StatusCode,
+        /// The JSON-RPC error that came with it.
+        error: Option<Vec<u8>>,
+    },
+    #[error("the server refused the request as unauthorized (HTTP 401); check the credential in its headers")]
+    Unauthorized,
+    #[error("the server's response is neither JSON nor an event stream; check the URL")]
+    NotMcp,
+    #[error("the server's response ended without an answer")]
+    Unanswered,
+    #[error("the server sent a message of more than 256 MiB")]
+    TooLarge,
+    #[error("the server named no endpoint for messages at its own origin")]
+    Endpoint,
+    #[error("the server ended the session")]
+    Ended,
+}
+
+fn hint(status: StatusCode) -> &'static str {
+    if status.is_redirection() { "; only a 307 or 308 within the same origin is followed" } else { "" }
+}
+
+impl From<reqwest::Error> for Failure {
+    fn from(error: reqwest::Error) -> Self {
+        let error = error.without_url();
+        let causes = iter::successors(Some(&error as &dyn Error), |&cause| cause.source());
+        let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+        // That goes on to list names which the server wrote, and a model may read this.
+        Self::Network(cause.split("; certificate is").next().unwrap_or_default().to_owned())
+    }
+}
+
+impl Failure {
+    pub(super) fn status(&self) -> Option<u16> {
+        if let Self::Status { status, .. } = self { Some(status.as_u16()) } else { None }
+    }
+
+    pub(super) fn server_error(&self) -> Option<&[u8]> {
+        if let Self::Status { error, .. } = self { error.as_deref() } else { None }
+    }
+
+    /// The server's own error is kept, since clients negotiate by it. It often comes without the request's id.
+    pub(super) fn answer(&self, name: &str, id: &[u8]) -> Vec<u8> {
+        let own = serde_json::json!({ "code": CODE, "message": format!("{name}: {self}") }).to_string();
+        let error = self.server_error().unwrap_or(own.as_bytes());
+        [br#"{"jsonrpc":"2.0","id":"#, id, br#","error":"#, error, b"}"].concat()
+    }
+}

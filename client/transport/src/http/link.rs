@@ -1,0 +1,122 @@
+//! Single HTTP requests, with the credentials that belong to the server's origin and to no other.
+
+use std::time::Duration;
+
+use reqwest::{
+    Client, Method, Response, StatusCode,
+    header::{CONTENT_TYPE, HeaderMap},
+    redirect::Policy,
+};
+use tokio::time::timeout;
+use url::{Host, Url};
+
+use super::{Failure, MAX_RELAYED_BYTES, Remote};
+use crate::skim::Raw;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_REDIRECTS: usize = 5;
+const MAX_ERROR_BYTES: usize = 1 << 20;
+const ERROR_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(super) const JSON: &str = "application/json";
+pub(super) const EVENT_STREAM: &str = "text/event-stream";
+
+pub(super) struct Link {
+    pub remote: Remote,
+    http: Client,
+}
+
+impl Link {
+    pub fn new(remote: Remote) -> Result<Self, Failure> {
+        #[allow(deprecated, reason = "ring only lacks post-quantum key exchange")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let builder = || {
+            let builder = Client::builder()
+                .user_agent(concat!("mcp-schema-sentinel/", env!("CARGO_PKG_VERSION")))
+                .connect_timeout(CONNECT_TIMEOUT)
+                .referer(false)
+                .redirect(within_origin());
+            // A proxy would reach its own machine, and would see credentials that need no TLS on this one.
+            if is_loopback(&remote.url) { builder.no_proxy() } else { builder }
+        };
+        let http = match builder().build() {
+            // A system without certificates can still speak plain HTTP.
+            Err(_) if remote.url.scheme() == "http" => builder().tls_certs_only([]).build(),
+            built => built,
+        };
+        Ok(Self { remote, http: http? })
+    }
+
+    /// Returns once the headers of a successful response are in.
+    pub async fn send(
+        &self,
+        method: Method,
+        url: &Url,
+        headers: HeaderMap,
+        body: Option<&[u8]>,
+    ) -> Result<Response, Failure> {
+        if url.origin() != self.remote.url.origin() {
+            return Err(Failure::Endpoint);
+        }
+        let mut request =
+            self.http.request(method, url.clone()).headers(self.remote.headers.clone()).headers(headers);
+        if let Some(body) = body {
+            request = request.body(body.to_vec());
+        }
+        let response = request.send().await?;
+        match response.status() {
+            status if status.is_success() => Ok(response),
+            StatusCode::UNAUTHORIZED => Err(Failure::Unauthorized),
+            status => Err(Failure::Status { status, error: json_rpc_error(response).await }),
+        }
+    }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
+        None => false,
+    }
+}
+
+/// Any header or query may be a credential. Redirects other than these two would turn a POST into a GET.
+fn within_origin() -> Policy {
+    Policy::custom(|attempt| {
+        let is_home = attempt.previous().first().is_some_and(|url| url.origin() == attempt.url().origin());
+        let keeps_method = matches!(attempt.status().as_u16(), 307 | 308);
+        match is_home && keeps_method && attempt.previous().len() <= MAX_REDIRECTS {
+            true => attempt.follow(),
+            false => attempt.stop(),
+        }
+    })
+}
+
+async fn json_rpc_error(response: Response) -> Option<Vec<u8>> {
+    let body = timeout(ERROR_TIMEOUT, read_up_to(response, MAX_ERROR_BYTES)).await.ok()?.ok()?;
+    // Parsed in full, since it goes into a message of ours and must not be able to break out of it.
+    let body: serde_json::Value = serde_json::from_slice(&body).ok()?;
+    let error = body.get("error").filter(|error| error.get("code").is_some_and(|code| code.is_i64()))?;
+    Some(error.to_string().into_bytes()).filter(|error| Raw(error).get("message").is_some())
+}
+
+pub(super) fn has_type(response: &Response, wanted: &str) -> bool {
+    let given = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    given.and_then(|it| it.split(';').next()).is_some_and(|it| it.trim().eq_ignore_ascii_case(wanted))
+}
+
+pub(super) async fn read(response: Response) -> Result<Vec<u8>, Failure> {
+    read_up_to(response, MAX_RELAYED_BYTES).await
+}
+
+async fn read_up_to(mut response: Response, limit: usize) -> Result<Vec<u8>, Failure> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > limit {
+            return Err(Failure::TooLarge);
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
+}
