@@ -58,6 +58,14 @@ pub enum Command {
   sentinelctl probe --name files -- npx -y server-files /srv
   sentinelctl probe --save files.json -- ./server")]
     Probe(probe::Args),
+    /// Log in to a remote server with OAuth, so that its tap can reach it
+    #[command(after_help = "Examples:
+  sentinelctl login tickets
+  sentinelctl login tickets --url https://mcp.example.com/mcp --no-browser")]
+    Login(login::Args),
+    /// Revoke and delete the tokens of a remote server
+    #[command(after_help = "Example:\n  sentinelctl logout tickets")]
+    Logout(login::Target),
     /// Show the daemon, and the servers that need attention
     #[command(after_help = "Examples:\n  sentinelctl status\n  sentinelctl status files")]
     Status(status::Args),

@@ -6,6 +6,7 @@
 mod id;
 mod lines;
 mod list;
+pub mod oauth;
 pub mod observer;
 pub mod probe;
 mod skim;

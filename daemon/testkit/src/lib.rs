@@ -7,6 +7,7 @@
     reason = "a test fails by panicking"
 )]
 
+mod authority;
 mod home;
 pub mod manifests;
 mod mock;
@@ -15,6 +16,7 @@ mod watched;
 
 use std::{env, path::PathBuf, time::Duration};
 
+pub use authority::{Authority, AuthorityState, browse};
 pub use home::Home;
 pub use mock::Agent;
 pub use process::{Ran, Running};

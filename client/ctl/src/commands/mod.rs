@@ -7,6 +7,7 @@ mod diff;
 pub mod doctor;
 mod history;
 pub mod hook;
+pub mod login;
 pub mod observe;
 pub mod probe;
 pub mod rules;
@@ -34,6 +35,8 @@ pub fn run(cli: Cli, out: &mut Output) -> Result<Exit> {
             Command::Init => status::init(&daemon.await?, out).await,
             Command::Observe(args) => observe::run(args, daemon, out).await,
             Command::Probe(args) => probe::run(args, config, out).await,
+            Command::Login(args) => login::login(args, config, out).await,
+            Command::Logout(target) => login::logout(target, config, out).await,
             Command::Setup(args) => setup::run(args, config, out).await,
             Command::Doctor(args) => doctor::run(args, config, out).await,
             Command::Service(command) => service::run(command, config, out),

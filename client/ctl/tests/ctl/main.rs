@@ -12,6 +12,7 @@ mod decisions;
 mod doctor;
 mod follow;
 mod hook;
+mod login;
 mod printing;
 mod probe;
 mod rules;

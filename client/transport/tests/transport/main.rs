@@ -7,6 +7,7 @@
     reason = "a test fails by panicking"
 )]
 
+mod oauth;
 mod odd_messages;
 mod pages;
 mod properties;

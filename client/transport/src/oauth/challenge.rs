@@ -1,0 +1,59 @@
+//! Reads the Bearer challenge of a `WWW-Authenticate` header (RFC 9110, section 11.6.1).
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(super) struct Challenge {
+    pub resource_metadata: Option<String>,
+    pub scope: Option<String>,
+}
+
+impl Challenge {
+    pub fn parse(header: &str) -> Self {
+        let (mut challenge, mut is_bearer) = (Self::default(), false);
+        let mut rest = header.chars().peekable();
+        let ends_word = |c: char| c == ',' || c.is_whitespace();
+        while rest.peek().is_some() {
+            while rest.next_if(|c| ends_word(*c)).is_some() {}
+            let name: String = std::iter::from_fn(|| rest.next_if(|c| !ends_word(*c) && *c != '=')).collect();
+            while rest.next_if(|c| c.is_whitespace()).is_some() {}
+            if rest.next_if_eq(&'=').is_none() {
+                is_bearer = name.eq_ignore_ascii_case("bearer");
+                continue;
+            }
+            while rest.next_if(|c| c.is_whitespace()).is_some() {}
+            let is_quoted = rest.next_if_eq(&'"').is_some();
+            let value = std::iter::from_fn(|| match rest.next()? {
+                '\\' if is_quoted => rest.next(),
+                '"' if is_quoted => None,
+                c => (is_quoted || !ends_word(c)).then_some(c),
+            });
+            let value = Some(value.collect::<String>()).filter(|value| !value.is_empty());
+            match name.to_ascii_lowercase().as_str() {
+                "resource_metadata" if is_bearer => challenge.resource_metadata = value,
+                "scope" if is_bearer => challenge.scope = value,
+                _ => {}
+            }
+        }
+        challenge
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_bearer_challenges_own_parameters_count() {
+        let header = r#"Negotiate YQ==, Basic scope="no", bearer error="a \", scope=\"no", Scope = "a b",
+            resource_metadata=https://a.example/m?x=1, DPoP scope="no""#;
+        let Challenge { resource_metadata, scope } = Challenge::parse(header);
+        assert_eq!(resource_metadata.as_deref(), Some("https://a.example/m?x=1"));
+        assert_eq!(scope.as_deref(), Some("a b"));
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn any_header_is_read_to_its_end(header in r#"(Bearer|scope|[ ,="\\é])*"#) {
+            Challenge::parse(&header);
+        }
+    }
+}
