@@ -8,6 +8,7 @@ pub mod http;
 mod id;
 mod lines;
 mod list;
+pub mod oauth;
 pub mod observer;
 pub mod probe;
 mod skim;

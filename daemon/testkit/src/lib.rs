@@ -7,6 +7,7 @@
     reason = "a test fails by panicking"
 )]
 
+mod authority;
 mod home;
 pub mod manifests;
 mod mock;
@@ -16,6 +17,7 @@ mod web;
 
 use std::{env, path::PathBuf, time::Duration};
 
+pub use authority::{Authority, AuthorityState, browse};
 pub use home::Home;
 pub use mock::Agent;
 pub use process::{Ran, Running};
