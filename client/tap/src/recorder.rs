@@ -9,7 +9,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use sentinel_transport::{Event, Lines, Observer};
+use sentinel_transport::{Event, Lines, Observer, http::Login};
 
 use crate::{
     Ancestors, Args,
@@ -28,11 +28,11 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn start(args: &Args, ancestors: Ancestors, feed: Arc<Feed>) -> Self {
+    pub fn start(args: &Args, ancestors: Ancestors, feed: Arc<Feed>, login: Option<Login>) -> Self {
         let (running, done) = channel();
         let (own_args, own_feed) = (args.clone(), feed.clone());
         let work = move || {
-            match Reporter::open(&own_args, ancestors) {
+            match Reporter::open(&own_args, ancestors, login) {
                 Ok(reporter) => record(&own_feed, reporter),
                 Err(error) => say(format_args!("{} runs unwatched: {error}", own_args.name)),
             }

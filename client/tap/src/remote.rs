@@ -6,6 +6,7 @@ use std::{
     error::Error,
     io::{self, PipeReader},
     mem,
+    path::PathBuf,
     process::ExitCode,
     sync::Arc,
     thread::Builder,
@@ -17,6 +18,7 @@ use rustix::{
     io::read,
     stdio::{stdin, stdout},
 };
+use sentinel_sdk::Setup;
 use sentinel_transport::http::{self, Output};
 use tokio::sync::{mpsc, oneshot};
 
@@ -42,10 +44,12 @@ pub fn run(args: &Args, ancestors: Ancestors) -> ExitCode {
 }
 
 fn serve(args: &Args, ancestors: Ancestors) -> Result<ExitCode, Box<dyn Error>> {
-    let remote = args.address.remote(&args.name)?;
+    let mut remote = args.address.remote(&args.name)?;
     if let Err(error) = address::hide(args) {
         say(format_args!("the URL and headers stay in the process list: {error}"));
     }
+    // The recorder says what is wrong with the settings.
+    let login = data_dir(args).and_then(|folder| remote.use_login(&folder));
     let signals = sys::block_signals()?;
     let feed = Arc::<Feed>::default();
     let (lines, input) = mpsc::unbounded_channel();
@@ -63,7 +67,7 @@ fn serve(args: &Args, ancestors: Ancestors) -> Result<ExitCode, Box<dyn Error>> 
         runtime.shutdown_background();
         ended
     })?;
-    let recorder = Recorder::start(args, ancestors, feed);
+    let recorder = Recorder::start(args, ancestors, feed, login);
     wait(&signals, &written);
     drop(stop);
     let ended = session.join();
@@ -73,6 +77,12 @@ fn serve(args: &Args, ancestors: Ancestors) -> Result<ExitCode, Box<dyn Error>> 
         say(format_args!("{}: {failure}", args.name));
     }
     Ok(if matches!(ended, Ok(Ok(()))) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn data_dir(args: &Args) -> Option<PathBuf> {
+    let setup = Setup::new(args.config.as_deref()).ok()?;
+    let settings = setup.settings().or_else(|_| setup.salvaged_settings()).ok()?;
+    Some(setup.paths(&settings).ok()?.data_dir)
 }
 
 /// Until everything is written, the client has stopped reading, or a signal asks us to end.

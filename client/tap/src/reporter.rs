@@ -16,7 +16,7 @@ use sentinel_sdk::{
     process::Process,
     spool::{Spool, unix_micros},
 };
-use sentinel_transport::{Definitions, Event};
+use sentinel_transport::{Definitions, Event, http::Login};
 
 use crate::{
     Ancestors, Args,
@@ -39,6 +39,7 @@ pub struct Reporter {
     session_id: String,
     command: Vec<String>,
     endpoint: Option<Endpoint>,
+    login: Option<Login>,
     /// What has happened and is not yet written.
     activity: Activity,
     activity_since: Option<Instant>,
@@ -52,7 +53,7 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    pub fn open(args: &Args, ancestors: Ancestors) -> Result<Self, Box<dyn Error>> {
+    pub fn open(args: &Args, ancestors: Ancestors, login: Option<Login>) -> Result<Self, Box<dyn Error>> {
         let server = Server::new(&args.name, args.scope.as_deref().unwrap_or_default())?;
         let setup = Setup::new(args.config.as_deref())?;
         let (settings, bad_edit) = match setup.settings() {
@@ -75,6 +76,7 @@ impl Reporter {
             has_news: false,
             daemon_started_at: None,
             has_complained: false,
+            login,
             setup,
             paths,
             server,
@@ -149,13 +151,14 @@ impl Reporter {
         self.reports += 1;
         // The daemon orders reports by this, and one read can hold several.
         self.last_observed = unix_micros(time).max(self.last_observed + 1);
+        let fresh_login = self.login.clone().filter(Login::is_fresh);
         let written = self.spool.report(ObserveRequest {
             name: self.server.name.clone(),
             scope: self.server.scope.clone(),
             manifest: definitions.manifest.into(),
             endpoint: self.endpoint.clone(),
             protocol_version: definitions.protocol_version,
-            reauthenticated: false,
+            reauthenticated: fresh_login.is_some(),
             report_id: Some(format!("{}-{}", self.session_id, self.reports)),
             observed_at_unix_micros: Some(self.last_observed),
             session_id: Some(self.session_id.clone()),
@@ -165,6 +168,8 @@ impl Reporter {
         });
         if !self.note(written) {
             self.lose("the tap could not write a listing to the spool");
+        } else if let Some(Err(error)) = fresh_login.map(|login| login.acknowledge()) {
+            self.complain(error);
         }
         // A server that has answered is installed and running.
         if self.reports == 1

@@ -50,7 +50,7 @@ pub fn run(args: &Args, ancestors: Ancestors, signals: &Signals) -> ExitCode {
         Ok(relay) => relay,
         Err(error) => return args.cannot_run(&error),
     };
-    let recorder = Recorder::start(args, ancestors, feed);
+    let recorder = Recorder::start(args, ancestors, feed, None);
     let worker = Worker { ancestors, signals, relay, server };
     let status = worker.supervise();
     let status = status.or(tree::end(server));

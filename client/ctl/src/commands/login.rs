@@ -9,7 +9,6 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use sentinel_configs::clients::TAP;
 use sentinel_sdk::{
     Setup,
     clients::{self, Entry},
@@ -158,7 +157,7 @@ async fn find(wanted: &str, daemon: &Daemon) -> Result<String> {
     }
     ensure!(!entries.is_empty(), "no client config has a server {wanted:?}; for any other, pass --url");
     let (mut addresses, mut matches) = (Vec::new(), String::new());
-    for (entry, written) in entries.iter().filter_map(|entry| Some((entry, written_address(entry)?))) {
+    for (entry, written) in entries.iter().filter_map(|entry| Some((entry, entry.url.as_deref()?))) {
         // Placeholders are filled in as in a command line; those elsewhere in the entry do not matter here.
         let alone =
             Entry { command: vec![written.to_owned()], env: Vec::new(), fields: Vec::new(), ..entry.clone() };
@@ -172,15 +171,4 @@ async fn find(wanted: &str, daemon: &Daemon) -> Result<String> {
         [address] => Ok(address.clone()),
         _ => bail!("{wanted:?} names several servers; give one's id:{matches}"),
     }
-}
-
-fn written_address(entry: &Entry) -> Option<&str> {
-    let of_tap = || {
-        let (program, options) = entry.command.split_first()?;
-        Path::new(program).file_name().filter(|name| *name == TAP)?;
-        let mut options = options.iter().map(String::as_str).take_while(|word| *word != "--");
-        let flag = options.find(|word| *word == "--url" || word.starts_with("--url="))?;
-        flag.strip_prefix("--url=").or_else(|| options.next())
-    };
-    of_tap().or(entry.url.as_deref())
 }

@@ -19,6 +19,10 @@ pub enum Failure {
     },
     #[error("the server refused the request as unauthorized (HTTP 401); check the credential in its headers")]
     Unauthorized,
+    #[error("the server wants a login (HTTP 401); run `sentinelctl login {0}` in a terminal")]
+    NeedsLogin(String),
+    #[error("the login cannot be used: {0}")]
+    Login(#[from] crate::oauth::Error),
     #[error("the server's response is neither JSON nor an event stream; check the URL")]
     NotMcp,
     #[error("the server's response ended without an answer")]

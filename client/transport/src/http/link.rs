@@ -1,6 +1,6 @@
 //! Single HTTP requests, with the credentials that belong to the server's origin and to no other.
 
-use std::time::Duration;
+use std::{mem, time::Duration};
 
 use reqwest::{
     Client, Method, Response, StatusCode,
@@ -11,7 +11,7 @@ use tokio::time::timeout;
 use url::{Host, Url};
 
 use super::{Failure, MAX_RELAYED_BYTES, Remote};
-use crate::skim::Raw;
+use crate::{oauth::Bearer, skim::Raw};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REDIRECTS: usize = 5;
@@ -58,17 +58,48 @@ impl Link {
         if url.origin() != self.remote.url.origin() {
             return Err(Failure::Endpoint);
         }
-        let mut request =
-            self.http.request(method, url.clone()).headers(self.remote.headers.clone()).headers(headers);
-        if let Some(body) = body {
-            request = request.body(body.to_vec());
+        let attempt = |bearer: Option<&Bearer>| {
+            let request = self.http.request(method.clone(), url.clone());
+            let mut request = request.headers(self.remote.headers.clone()).headers(headers.clone());
+            if let Some(bearer) = bearer {
+                request = request.bearer_auth(&bearer.token);
+            }
+            if let Some(body) = body {
+                request = request.body(body.to_vec());
+            }
+            request.send()
+        };
+        let Some(login) = &self.remote.login else { return successful(attempt(None).await?).await };
+        let (mut bearer, mut may_refresh) = (login.tokens.bearer(&self.http).await?, true);
+        loop {
+            let response = attempt(bearer.as_ref()).await?;
+            if response.status() != StatusCode::UNAUTHORIZED {
+                let response = successful(response).await?;
+                bearer.inspect(|bearer| login.accepted(bearer));
+                return Ok(response);
+            }
+            bearer = match bearer.filter(|_| mem::take(&mut may_refresh)) {
+                Some(stale) => login.tokens.rejected(&self.http, &stale).await?,
+                None => None,
+            };
+            if bearer.is_none() {
+                return Err(Failure::NeedsLogin(shell_word(&self.remote.name)));
+            }
         }
-        let response = request.send().await?;
-        match response.status() {
-            status if status.is_success() => Ok(response),
-            StatusCode::UNAUTHORIZED => Err(Failure::Unauthorized),
-            status => Err(Failure::Status { status, error: json_rpc_error(response).await }),
-        }
+    }
+}
+
+/// A checkout's config may have chosen the name, and the person is told to paste it.
+fn shell_word(text: &str) -> String {
+    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./@".contains(c));
+    if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
+async fn successful(response: Response) -> Result<Response, Failure> {
+    match response.status() {
+        status if status.is_success() => Ok(response),
+        StatusCode::UNAUTHORIZED => Err(Failure::Unauthorized),
+        status => Err(Failure::Status { status, error: json_rpc_error(response).await }),
     }
 }
 

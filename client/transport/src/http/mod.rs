@@ -7,6 +7,7 @@ mod bridge;
 mod events;
 mod failure;
 mod link;
+mod login;
 mod message;
 mod mirror;
 mod remote;
@@ -17,6 +18,7 @@ use std::{rc::Rc, time::Duration};
 
 use bridge::Bridge;
 pub use failure::Failure;
+pub use login::Login;
 pub use remote::{Remote, RemoteError, Transport};
 use tokio::{sync::mpsc, task::LocalSet, time::timeout};
 

@@ -1,7 +1,11 @@
 //! Where a remote server is, and what to send it. No error repeats a URL or a value, since those hold secrets.
 
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use std::path::Path;
+
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use url::Url;
+
+use super::Login;
 
 const MAX_HEADERS: usize = 256;
 
@@ -17,6 +21,7 @@ pub struct Remote {
     pub(super) name: String,
     pub(super) url: Url,
     pub(super) headers: HeaderMap,
+    pub(super) login: Option<Login>,
     /// Without one, HTTP+SSE is tried when the server refuses Streamable HTTP.
     pub transport: Option<Transport>,
 }
@@ -41,6 +46,7 @@ impl Remote {
             name: name.to_owned(),
             url: url.ok_or(RemoteError::Url)?,
             headers: HeaderMap::new(),
+            login: None,
             transport: None,
         })
     }
@@ -55,5 +61,13 @@ impl Remote {
         value.set_sensitive(true);
         self.headers.append(name, value);
         Ok(())
+    }
+
+    /// Sends the token of any login in `data_dir`, unless the headers or the URL authorize requests already.
+    pub fn use_login(&mut self, data_dir: &Path) -> Option<Login> {
+        let has_user = !self.url.username().is_empty() || self.url.password().is_some();
+        let is_needed = !has_user && !self.headers.contains_key(AUTHORIZATION);
+        self.login = is_needed.then(|| Login::new(data_dir, &self.url));
+        self.login.clone()
     }
 }

@@ -249,7 +249,7 @@ fn is_header_mismatch(failure: &Failure) -> bool {
 
 /// Whether trying again would be no use. 409 means that the server has yet to notice a broken stream.
 fn is_final(failure: &Failure) -> bool {
-    !matches!(failure, Failure::Network(_))
+    !matches!(failure, Failure::Network(_) | Failure::Login(_))
         && !matches!(failure.status(), Some(408 | 409 | 429 | 500 | 502..))
 }
 

@@ -1,4 +1,4 @@
-use sentinel_testkit::Ran;
+use sentinel_testkit::{Authority, Ran, browse};
 
 use super::*;
 
@@ -71,4 +71,51 @@ fn bad_options_are_refused_without_being_repeated() {
         let ran = Ran::of(tap(&home, url).args(options)).exits(2);
         assert!(!ran.stderr.contains("hunter2"), "{}", ran.stderr);
     }
+}
+
+#[test]
+fn a_login_is_asked_for_then_used_and_refreshed() {
+    let (home, server) = (Home::default(), Authority::default());
+    let mut client = Client::start(tap(&home, server.url.as_str()).arg("--no-report"));
+    client.ask(1, "ping", json!({}));
+    client.fails_with("run `sentinelctl login docs`");
+    log_in(&home, &server);
+    for refreshes in [0, 1] {
+        client.ask(2, "ping", json!({}));
+        // That is all this server says to a valid token.
+        assert_eq!(client.next(), json!({}));
+        client.fails_with("without an answer");
+        assert_eq!(server.state().refreshes, refreshes);
+        server.state().access_tokens.clear();
+    }
+    server.state().refresh_tokens.clear();
+    client.ask(3, "ping", json!({}));
+    client.fails_with("run `sentinelctl login docs`");
+}
+
+#[test]
+fn a_fresh_login_makes_a_changed_endpoint_low_once() {
+    let (home, server) = (Home::default(), Authority::default());
+    let _daemon = home.daemon();
+    log_in(&home, &server);
+    let listing = json!({ "id": 1, "result": { "tools": honest()["tools"] } });
+    server.fail("/mcp", 200, "Content-Type: application/json\r\n", listing);
+    for (place, (name, severity)) in [("first", "LOW"), ("second", "HIGH")].into_iter().enumerate() {
+        home.observe(&honest(), &format!("--name {name} --url https://old.invalid --transport http"))
+            .exits(0);
+        let mut command = home.command(env!("CARGO_BIN_EXE_sentinel-tap"));
+        let mut client = Client::start(command.args(["--name", name, "--url", server.url.as_str()]));
+        client.ask(1, "tools/list", json!({}));
+        assert_eq!(client.leave(), Some(0));
+        let alert = &home.lines_of(format!("{}/alerts.jsonl", Home::DATA), place + 1)[place];
+        assert_eq!([&alert["kind"], &alert["severity"]], ["endpoint_change", severity]);
+    }
+}
+
+fn log_in(home: &Home, server: &Authority) {
+    let arguments = ["login", "docs", "--no-browser", "--url", server.url.as_str()];
+    let mut login = Running::start(home.command("sentinelctl").args(arguments));
+    login.next_line();
+    browse(login.next_line().trim());
+    assert!(login.child.wait().unwrap().success());
 }
