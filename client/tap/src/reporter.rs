@@ -17,9 +17,13 @@ use sentinel_sdk::{
     reports::Reports,
     spool::{Spool, unix_micros},
 };
-use sentinel_transport::{Definitions, Event};
+use sentinel_transport::{Definitions, Event, http::Login};
 
-use crate::{Ancestors, Args, package, say, tree};
+use crate::{
+    Ancestors, Args,
+    address::{Address, OWN_VARIABLES},
+    package, say, tree,
+};
 
 /// Calls are written together, this long after the first of them.
 const CALL_DELAY: Duration = Duration::from_secs(1);
@@ -35,6 +39,7 @@ pub struct Reporter {
     server: Server,
     command: Vec<String>,
     endpoint: Option<Endpoint>,
+    login: Option<Login>,
     /// What has happened and is not yet written.
     activity: Activity,
     activity_since: Option<Instant>,
@@ -47,7 +52,7 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    pub fn open(args: &Args, ancestors: Ancestors) -> Result<Self, Box<dyn Error>> {
+    pub fn open(args: &Args, ancestors: Ancestors, login: Option<Login>) -> Result<Self, Box<dyn Error>> {
         let server = Server::new(&args.name, args.scope.as_deref().unwrap_or_default())?;
         let setup = Setup::new(args.config.as_deref())?;
         let (settings, bad_edit) = match setup.settings() {
@@ -66,6 +71,7 @@ impl Reporter {
             has_news: false,
             daemon_started_at: None,
             has_complained: false,
+            login,
             setup,
             paths,
             server,
@@ -74,12 +80,20 @@ impl Reporter {
             reporter.complain(format_args!("{error}. Going on with what can be read of it"));
         }
         reporter.write_activity();
-        match reporter.paths.redactor() {
-            Ok(redactor) => reporter.endpoint = Some(redactor.command(&reporter.command).into()),
-            Err(error) => reporter.complain(format_args!("the command line is not compared: {error}")),
+        match reporter.redacted_endpoint(&args.address) {
+            Ok(endpoint) => reporter.endpoint = Some(endpoint),
+            Err(error) => reporter.complain(format_args!("the endpoint is not compared: {error}")),
         }
         reporter.settle(false);
         Ok(reporter)
+    }
+
+    fn redacted_endpoint(&self, address: &Address) -> Result<Endpoint, Box<dyn Error>> {
+        let redactor = self.paths.redactor()?;
+        let Some(url) = address.url() else { return Ok(redactor.command(&self.command).into()) };
+        let mut endpoint = redactor.url(&url)?;
+        endpoint.transport = Some(address.transport().to_owned());
+        Ok(endpoint.into())
     }
 
     pub fn take(&mut self, event: Event, time: SystemTime) {
@@ -129,16 +143,20 @@ impl Reporter {
     fn report(&mut self, definitions: Definitions, time: SystemTime) {
         // So that an alert can tell which calls came before it.
         self.write_activity();
+        let fresh_login = self.login.clone().filter(Login::is_fresh);
         let written = self.spool.report(ObserveRequest {
             manifest: definitions.manifest.into(),
             endpoint: self.endpoint.clone(),
             protocol_version: definitions.protocol_version,
+            reauthenticated: fresh_login.is_some(),
             partial: definitions.partial,
             mid_session: definitions.mid_session,
             ..self.reports.stamp(time)
         });
         if !self.note(written) {
             self.lose("the tap could not write a listing to the spool");
+        } else if let Some(Err(error)) = fresh_login.map(|login| login.acknowledge()) {
+            self.complain(error);
         }
         // A server that has answered is installed and running.
         if self.reports.count() == 1
@@ -189,6 +207,7 @@ impl Reporter {
 fn session(ancestors: Ancestors) -> Session {
     let process = |pid: Pid| Process::read(pid.as_raw_pid()).ok().map(Into::into);
     let mut variables: Vec<_> = env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned()).collect();
+    variables.retain(|name| !name.starts_with(OWN_VARIABLES));
     variables.sort();
     Session {
         started_at_unix_micros: unix_micros(SystemTime::now()),

@@ -2,11 +2,14 @@
 //!
 //! [`Lines`] cuts a stdio stream into messages, an [`Observer`] follows both directions of any transport and
 //! says which definitions the client received, and [`probe`] is a client that lists everything once.
+//! [`http`] carries a stdio client's messages to a remote server.
 
 pub mod feed;
+pub mod http;
 mod id;
 mod lines;
 mod list;
+pub mod oauth;
 pub mod observer;
 pub mod probe;
 mod skim;

@@ -7,18 +7,22 @@
     reason = "a test fails by panicking"
 )]
 
+mod authority;
 mod home;
 pub mod manifests;
 mod mock;
 mod process;
 mod watched;
+mod web;
 
 use std::{env, path::PathBuf, time::Duration};
 
+pub use authority::{Authority, AuthorityState, browse};
 pub use home::Home;
 pub use mock::Agent;
 pub use process::{Ran, Running};
 pub use watched::Watched;
+pub use web::Web;
 
 /// Only a failing test ever waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(30);

@@ -13,6 +13,7 @@ mod doctor;
 mod follow;
 mod grpcurl;
 mod hook;
+mod login;
 mod printing;
 mod probe;
 mod rules;
