@@ -121,7 +121,7 @@ impl Request {
     }
 
     #[track_caller]
-    pub fn is_hung_up_on(mut self) {
+    pub fn awaits_hang_up(mut self) {
         let read = self.stream.read(&mut [0]).map_err(|error| error.kind());
         assert!(matches!(read, Ok(0) | Err(std::io::ErrorKind::ConnectionReset)), "{read:?}");
     }

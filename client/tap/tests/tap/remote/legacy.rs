@@ -64,7 +64,7 @@ fn a_cancellation_is_posted_and_a_batch_is_answered_as_one() {
     let call = web.posted("tools/call").open_stream();
     client.cancel(1);
     web.posted("notifications/cancelled").status(202);
-    call.is_hung_up_on();
+    call.awaits_hang_up();
 
     client.send(json!([{ "id": 2, "method": "ping" }, { "id": 3, "method": "ping" }]));
     let answers = json!([{ "id": 2, "result": {} }, { "id": 3, "result": {} }]);

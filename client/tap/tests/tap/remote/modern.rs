@@ -65,7 +65,7 @@ fn cancelling_hangs_up_and_a_subscription_does_not_outlast_the_input() {
     client.ask(1, "tools/call", call());
     let slow = web.posted("tools/call");
     client.cancel(1);
-    slow.is_hung_up_on();
+    slow.awaits_hang_up();
     client.ask(2, "subscriptions/listen", modern(json!({})));
     let mut subscription = web.posted("subscriptions/listen").open_stream();
     subscription.event(&json!({ "method": "notifications/tools/list_changed" }));
