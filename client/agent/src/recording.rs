@@ -8,12 +8,12 @@ use std::{
     },
     task::Poll,
     thread,
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
 use sentinel_transport::{
-    Event, Lines, Observer,
-    feed::{Batch, Feed, Sender},
+    Traffic,
+    feed::{Feed, Sender},
 };
 
 use crate::{Watch, reporter::Reporter};
@@ -91,25 +91,9 @@ impl Drop for Copier {
 }
 
 fn record(feed: &Feed, mut reporter: Reporter) {
-    let (mut client, mut server, mut observer) = (Lines::default(), Lines::default(), Observer::default());
-    let (mut batch, mut events) = (Batch::default(), Vec::new());
-    while !batch.is_last {
-        feed.next(&mut batch, RETRY);
-        for (sender, time, bytes) in batch.reads() {
-            match sender {
-                Sender::Client => client.push(bytes, |line| observer.client_sent(line, &mut events)),
-                Sender::Server => server.push(bytes, |line| observer.server_sent(line, &mut events)),
-            }
-            events.drain(..).for_each(|event| reporter.take(event, time));
-        }
-        if batch.overflowed {
-            (client, server) = Default::default();
-            events.push(Event::Unread("the agent's hook fell behind the traffic and skipped some of it"));
-        }
-        if batch.is_last {
-            server.finish(|line| observer.server_sent(line, &mut events));
-        }
-        events.drain(..).for_each(|event| reporter.take(event, SystemTime::now()));
+    let mut traffic = Traffic::default();
+    while !traffic.has_ended() {
+        traffic.read(feed, RETRY, |event, time| reporter.take(event, time));
         reporter.settle();
     }
 }

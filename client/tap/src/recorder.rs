@@ -6,17 +6,12 @@ use std::{
         mpsc::{Receiver, channel},
     },
     thread,
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
-use sentinel_transport::{Event, Lines, Observer, http::Login};
+use sentinel_transport::{Traffic, http::Login};
 
-use crate::{
-    Ancestors, Args,
-    feed::{Batch, Feed, Sender},
-    reporter::Reporter,
-    say,
-};
+use crate::{Ancestors, Args, feed::Feed, reporter::Reporter, say};
 
 /// A hung disk must not keep the tap from ending.
 const FINISH_TIMEOUT: Duration = Duration::from_secs(10);
@@ -57,25 +52,9 @@ impl Recorder {
 }
 
 fn record(feed: &Feed, mut reporter: Reporter) {
-    let (mut client, mut server, mut observer) = (Lines::default(), Lines::default(), Observer::default());
-    let (mut batch, mut events) = (Batch::default(), Vec::new());
-    while !batch.is_last {
-        feed.next(&mut batch, reporter.patience());
-        for (sender, time, bytes) in batch.reads() {
-            match sender {
-                Sender::Client => client.push(bytes, |line| observer.client_sent(line, &mut events)),
-                Sender::Server => server.push(bytes, |line| observer.server_sent(line, &mut events)),
-            }
-            events.drain(..).for_each(|event| reporter.take(event, time));
-        }
-        if batch.overflowed {
-            (client, server) = Default::default();
-            events.push(Event::Unread("the tap fell behind the traffic and skipped some of it"));
-        }
-        if batch.is_last {
-            server.finish(|line| observer.server_sent(line, &mut events));
-        }
-        events.drain(..).for_each(|event| reporter.take(event, SystemTime::now()));
-        reporter.settle(batch.is_last);
+    let mut traffic = Traffic::default();
+    while !traffic.has_ended() {
+        traffic.read(feed, reporter.patience(), |event, time| reporter.take(event, time));
+        reporter.settle(traffic.has_ended());
     }
 }

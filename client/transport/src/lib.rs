@@ -14,10 +14,12 @@ pub mod observer;
 pub mod probe;
 mod skim;
 mod stdio;
+mod traffic;
 
 pub use lines::{Line, Lines};
 pub use list::List;
 pub use observer::{Definitions, Event, Observer, Subject};
+pub use traffic::Traffic;
 
 /// The longest message that is read, which is also the largest manifest that can be judged.
 pub const MAX_MESSAGE_BYTES: usize = 32 << 20;
