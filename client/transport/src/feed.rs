@@ -20,7 +20,7 @@ pub enum Sender {
 }
 
 #[derive(Default)]
-pub struct Batch {
+pub(crate) struct Batch {
     bytes: Vec<u8>,
     reads: Vec<(Sender, SystemTime, usize)>,
     /// Traffic after these bytes was dropped.
@@ -73,7 +73,7 @@ impl Feed {
     }
 
     /// Replaces `batch` with the next one, which is empty if nothing came within `patience`.
-    pub fn next(&self, batch: &mut Batch, patience: Duration) {
+    pub(crate) fn next(&self, batch: &mut Batch, patience: Duration) {
         batch.bytes.clear();
         batch.bytes.shrink_to(KEPT_CAPACITY);
         batch.reads.clear();

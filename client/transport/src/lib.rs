@@ -9,6 +9,7 @@ pub mod http;
 mod id;
 mod lines;
 mod list;
+mod network;
 pub mod oauth;
 pub mod observer;
 pub mod probe;

@@ -8,10 +8,14 @@ use reqwest::{
     redirect::Policy,
 };
 use tokio::time::timeout;
-use url::{Host, Url};
+use url::Url;
 
 use super::{Failure, MAX_RELAYED_BYTES, Remote};
-use crate::{oauth::Bearer, skim::Raw};
+use crate::{
+    network::{client_builder, is_loopback},
+    oauth::Bearer,
+    skim::Raw,
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REDIRECTS: usize = 5;
@@ -28,14 +32,9 @@ pub(super) struct Link {
 
 impl Link {
     pub fn new(remote: Remote) -> Result<Self, Failure> {
-        #[allow(deprecated, reason = "ring only lacks post-quantum key exchange")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
         let builder = || {
-            let builder = Client::builder()
-                .user_agent(concat!("mcp-schema-sentinel/", env!("CARGO_PKG_VERSION")))
-                .connect_timeout(CONNECT_TIMEOUT)
-                .referer(false)
-                .redirect(within_origin());
+            let builder =
+                client_builder().connect_timeout(CONNECT_TIMEOUT).referer(false).redirect(within_origin());
             // A proxy would reach its own machine, and would see credentials that need no TLS on this one.
             if is_loopback(&remote.url) { builder.no_proxy() } else { builder }
         };
@@ -100,15 +99,6 @@ async fn successful(response: Response) -> Result<Response, Failure> {
         status if status.is_success() => Ok(response),
         StatusCode::UNAUTHORIZED => Err(Failure::Unauthorized),
         status => Err(Failure::Status { status, error: json_rpc_error(response).await }),
-    }
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
-        None => false,
     }
 }
 

@@ -8,9 +8,10 @@ use reqwest::{
     header::{ACCEPT, HeaderMap},
     redirect::Policy,
 };
-use url::{Host, Url};
+use url::Url;
 
 use super::Error;
+use crate::network::{client_builder, is_loopback};
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(30);
 pub(super) const JSON: &str = "application/json";
@@ -18,12 +19,8 @@ const MAX_ANSWER_BYTES: usize = 1 << 20;
 
 /// A client for logging in and out. Plain http bypasses any proxy, since it must stay on this machine.
 pub fn client() -> Result<Client, Error> {
-    // This fails only if a provider is installed already.
-    #[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
     let builder = || {
-        let agent = concat!("mcp-schema-sentinel/", env!("CARGO_PKG_VERSION"));
-        let builder = Client::builder().redirect(Policy::none()).user_agent(agent).no_proxy();
+        let builder = client_builder().redirect(Policy::none()).no_proxy();
         let names = ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"];
         match names.iter().find_map(|name| env::var(name).ok().filter(|it| !it.is_empty())) {
             Some(proxy) => Proxy::https(proxy).map(|it| builder.proxy(it.no_proxy(NoProxy::from_env()))),
@@ -33,15 +30,6 @@ pub fn client() -> Result<Client, Error> {
     // On a system without certificates no https server is trusted, but loopback and logging out still work.
     let client = builder().and_then(|it| it.build()).or_else(|_| builder()?.tls_certs_only([]).build());
     client.map_err(|error| Error::Client(causes(error)))
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
-        None => false,
-    }
 }
 
 /// A remote server may not name loopback: that would let it send requests to this machine's own services.
