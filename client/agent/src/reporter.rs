@@ -27,8 +27,7 @@ pub struct Reporter {
 impl Reporter {
     pub fn open(watch: &Watch) -> Result<Self, Box<dyn Error>> {
         let server = Server::new(&watch.name, &watch.scope)?;
-        let setup = Setup::new(watch.config.as_deref())?;
-        let paths = setup.paths(&setup.settings().or_else(|_| setup.salvaged_settings())?)?;
+        let paths = Setup::new(watch.config.as_deref())?.salvaged_paths()?;
         let redact = |url| -> Result<Endpoint, Box<dyn Error>> { Ok(paths.redactor()?.url(url)?.into()) };
         let endpoint = watch.url.as_deref().map(redact).transpose().unwrap_or_else(|error| {
             tracing::warn!("the endpoint of {} is not compared: {error}", watch.name);

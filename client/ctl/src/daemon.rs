@@ -33,7 +33,7 @@ impl Daemon {
     }
 
     async fn on_last_good_config(setup: &Setup) -> Result<Self> {
-        let paths = setup.paths(&setup.salvaged_settings()?)?;
+        let paths = setup.salvaged_paths()?;
         let connection = Connection::open(&paths).await?.only_for_config(&setup.config);
         connection.operator().status(StatusRequest::default()).await?;
         Ok(Self { setup: setup.clone(), paths, connection })

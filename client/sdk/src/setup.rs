@@ -92,6 +92,11 @@ impl Setup {
         Ok(Settings::salvage(&self.file()?, self.anchors()))
     }
 
+    /// Where the daemon is, whatever else is wrong with the config file.
+    pub fn salvaged_paths(&self) -> Result<Paths, Error> {
+        self.paths(&self.salvaged_settings()?)
+    }
+
     pub fn rule_files(&self) -> Result<Vec<PathBuf>, Error> {
         let folder = self.rules_dir();
         let entries = match fs::read_dir(&folder) {

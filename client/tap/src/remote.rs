@@ -81,8 +81,7 @@ fn serve(args: &Args, ancestors: Ancestors) -> Result<ExitCode, Box<dyn Error>> 
 
 fn data_dir(args: &Args) -> Option<PathBuf> {
     let setup = Setup::new(args.config.as_deref()).ok()?;
-    let settings = setup.settings().or_else(|_| setup.salvaged_settings()).ok()?;
-    Some(setup.paths(&settings).ok()?.data_dir)
+    Some(setup.salvaged_paths().ok()?.data_dir)
 }
 
 /// Until everything is written, the client has stopped reading, or a signal asks us to end.

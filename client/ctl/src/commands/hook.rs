@@ -72,7 +72,7 @@ async fn notice(client: Client, config: Option<&Path>) -> Result<Option<String>>
     let input = io::read_to_string(io::stdin())?;
     let call: Call = serde_json::from_str(&sentinel_core::json::replace_lone_surrogates(&input))?;
     let setup = Setup::new(config)?;
-    let paths = setup.paths(&setup.salvaged_settings()?)?;
+    let paths = setup.salvaged_paths()?;
     let client =
         clap::ValueEnum::to_possible_value(&client).map(|it| it.get_name().to_owned()).unwrap_or_default();
     let ask = async {

@@ -156,7 +156,7 @@ async fn reach(args: &Args, setup: &Setup, config: Option<&Path>) -> Result<Opti
 
 /// A daemon knows only the tap beside it, and would take ours for a look-alike.
 async fn check_installation(setup: &Setup) -> Result<()> {
-    let Ok(connection) = Connection::open(&setup.paths(&setup.salvaged_settings()?)?).await else {
+    let Ok(connection) = Connection::open(&setup.salvaged_paths()?).await else {
         return Ok(());
     };
     let pid = connection
